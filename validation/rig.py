@@ -11,6 +11,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import tomllib
 import urllib.request
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -22,6 +23,13 @@ T = TypeVar("T")
 ROOT = Path(__file__).resolve().parent.parent
 # Windows come often, so that a check takes seconds.
 QUICK = {"interval": "1s", "probe.period": "3s", "counters.period": "15s"}
+
+
+def default_seconds(setting: str) -> float:
+    value: Any = tomllib.loads((ROOT / "config.example.toml").read_text())
+    for key in setting.split("."):
+        value = value[key]
+    return float(value[:-1]) * {"s": 1, "m": 60}[value[-1]]
 
 
 def wait_for(what: str, poll: Callable[[], T | None], seconds: float = 20, pause: float = 0.1) -> T:
@@ -58,6 +66,11 @@ class Rig(contextlib.ExitStack):
 
     def path(self, suffix: str) -> Path:
         return self.scratch / f"{next(self.numbers)}.{suffix}"
+
+    def keep(self, name: str, raw: object) -> None:
+        """Appends raw measurements to a file of JSON lines."""
+        with (self.out / f"{name}.jsonl").open("a") as file:
+            print(json.dumps(raw), file=file)
 
     def start(self, command: list[str], log: Path, **options: Any) -> subprocess.Popen[bytes]:
         with log.open("ab") as stderr:
@@ -161,7 +174,8 @@ class Workload:
         self.process = rig.start(
             [*wrapper, *run, sys.executable, "-m", "validation.workloads.worker"],
             self.log,
-            env=os.environ | {"HOPPER__PROBE__SOCKET": str(self.socket)},
+            # With one hash seed, processes differ less in speed.
+            env=os.environ | {"HOPPER__PROBE__SOCKET": str(self.socket), "PYTHONHASHSEED": "0"},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             bufsize=0,

@@ -58,6 +58,16 @@ class Worker:
         self.running = False
         return self.take()
 
+    def turn(self, seconds: float) -> list[float]:
+        """Step times for this long. The first step bears the switch from another process, and counts only if alone."""
+        assert self.step
+        self.take()
+        self.run_one(self.step)
+        end = time.perf_counter() + (seconds if self.seconds[0] < 3 * seconds else 0)
+        while time.perf_counter() < end:
+            self.run_one(self.step)
+        return self.seconds[1:] or self.seconds
+
     def hazard(self, name: str, **arguments: Any) -> Any:
         return call(f"hazards.{name}", {"step": self.step, **arguments})
 
