@@ -6,6 +6,7 @@
 mod crew;
 mod ffi;
 mod gpm;
+mod library;
 mod meter;
 mod mig;
 mod queries;
