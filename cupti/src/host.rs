@@ -1,17 +1,20 @@
 //! The profiler's host side: which counters fit in one pass, and what their values are.
 
-use std::ffi::{CString, c_char, c_void};
+use std::ffi::{CStr, CString, c_char, c_void};
 
 use crate::library::c_text;
 use crate::sys::*;
 use crate::{Cupti, Device, Error};
+
+/// Every CUPTI that can sample knows this chip.
+const HOPPER: &CStr = c"GH100";
 
 /// A chip, as one kind of profiler sees it.
 pub(crate) struct Chip<'a> {
     pub cupti: &'a Cupti,
     kind: u32,
     name: CString,
-    availability: Vec<u8>,
+    availability: Option<Vec<u8>>,
 }
 
 /// Counters that are read in one pass.
@@ -34,14 +37,18 @@ impl<'a> Chip<'a> {
         availability: impl Fn(usize, *mut u8) -> Result<usize, Error>,
     ) -> Result<Self, Error> {
         // SAFETY: neither takes a pointer, and the chip's name is a static string.
-        let name = unsafe {
+        let name: CString = unsafe {
             cupti.with(CUpti_Profiler_Initialize_Params::default())?;
             let chip =
                 CUpti_Device_GetChipName_Params { deviceIndex: device.0 as usize, ..Default::default() };
             c_text(cupti.with(chip)?.pChipName).into()
         };
-        let mut image = vec![0; availability(0, std::ptr::null_mut())?];
-        availability(image.len(), image.as_mut_ptr())?;
+        let mut image = None;
+        // CUPTI needs the image only for a chip that is newer than itself, and it costs 0.2 s of CPU.
+        if kind != CUPTI_PROFILER_TYPE_PM_SAMPLING || name.as_c_str() != HOPPER {
+            let image = image.insert(vec![0; availability(0, std::ptr::null_mut())?]);
+            availability(image.len(), image.as_mut_ptr())?;
+        }
         Ok(Self { cupti, kind, name, availability: image })
     }
 
@@ -64,7 +71,7 @@ impl<'a> Chip<'a> {
         let params = CUpti_Profiler_Host_Initialize_Params {
             profilerType: self.kind,
             pChipName: self.name.as_ptr(),
-            pCounterAvailabilityImage: self.availability.as_ptr(),
+            pCounterAvailabilityImage: self.availability.as_ref().map_or(std::ptr::null(), Vec::as_ptr),
             ..Default::default()
         };
         // SAFETY: the name and the image outlive the call.

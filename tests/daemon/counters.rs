@@ -63,12 +63,22 @@ fn one_unsupported_counter_costs_only_its_own_series() {
 }
 
 #[test]
+fn a_chip_that_is_newer_than_cupti_is_sampled_too() {
+    let rig = Rig::new(Scenario::h100s(1));
+    rig.libraries.set_mood("future-chip");
+    let scrape = rig.sampling(&["serve"]).start().until(|scrape| scrape.has(THROUGHPUT));
+    assert!((on_gpu(&scrape, THROUGHPUT, 0).unwrap() - 0.08).abs() < 1e-9);
+}
+
+#[test]
 fn without_sys_admin_or_cupti_the_other_views_go_on() {
     let rig = Rig::new(Scenario::h100s(1));
-    rig.libraries.set_mood("unprivileged");
-    for (launch, reason) in
-        [(rig.sampling(&["serve"]), "CAP_SYS_ADMIN"), (rig.launch(&["serve"]), "cannot load libcupti")]
-    {
+    for (mood, launch, reason) in [
+        ("unprivileged", rig.sampling(&["serve"]), "CAP_SYS_ADMIN"),
+        ("refused", rig.sampling(&["serve"]), "CAP_SYS_ADMIN"),
+        ("", rig.launch(&["serve"]), "cannot load libcupti"),
+    ] {
+        rig.libraries.set_mood(mood);
         let daemon = launch.start();
         await_state(&daemon, "counters", 0, "absent", reason);
         assert!(!daemon.until(|scrape| scrape.has("hopper_tensor_active_ratio")).has(THROUGHPUT));

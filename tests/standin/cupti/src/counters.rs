@@ -52,7 +52,7 @@ fn take_counters() -> u32 {
             libc::raise(libc::SIGSEGV);
         }
     }
-    if in_mood("busy") { 26 } else { 0 }
+    [("busy", 26), ("refused", 35)].into_iter().find(|(mood, _)| in_mood(mood)).map_or(0, |(_, code)| code)
 }
 
 macro_rules! succeed {
@@ -60,9 +60,9 @@ macro_rules! succeed {
 }
 
 succeed! {
-    cuptiProfilerGetCounterAvailability cuptiProfilerHostInitialize cuptiProfilerHostDeinitialize
-    cuptiProfilerHostGetConfigImageSize cuptiProfilerHostGetConfigImage cuptiDeviceGetChipName
-    cuptiPmSamplingGetCounterAvailability cuptiPmSamplingDisable cuptiPmSamplingStart cuptiPmSamplingStop
+    cuptiProfilerGetCounterAvailability cuptiProfilerHostDeinitialize
+    cuptiProfilerHostGetConfigImageSize cuptiProfilerHostGetConfigImage
+    cuptiPmSamplingDisable cuptiPmSamplingStart cuptiPmSamplingStop
     cuptiPmSamplingGetCounterDataSize cuptiPmSamplingCounterDataImageInitialize
     cuptiRangeProfilerDisable cuptiRangeProfilerStart cuptiRangeProfilerStop cuptiRangeProfilerPushRange
     cuptiRangeProfilerPopRange cuptiRangeProfilerSetConfig cuptiRangeProfilerGetCounterDataSize
@@ -71,6 +71,18 @@ succeed! {
 
 crate::export! {
     cuptiProfilerInitialize(_: usize) { if in_mood("unprivileged") { 35 } else { 0 } }
+    cuptiDeviceGetChipName(params: &mut CUpti_Device_GetChipName_Params) {
+        params.pChipName = if in_mood("future-chip") { c"GZ900" } else { c"GH100" }.as_ptr();
+        0
+    }
+    cuptiPmSamplingGetCounterAvailability(params: &mut CUpti_PmSampling_GetCounterAvailability_Params) {
+        // On Hopper the call is a waste, and failing shows it.
+        params.counterAvailabilityImageSize = 8;
+        (!in_mood("future-chip")).into()
+    }
+    cuptiProfilerHostInitialize(params: &mut CUpti_Profiler_Host_Initialize_Params) {
+        (in_mood("future-chip") && params.pCounterAvailabilityImage.is_null()).into()
+    }
     cuptiPmSamplingEnable(_: usize) { take_counters() }
     cuptiRangeProfilerEnable(_: usize) { take_counters() }
     cuptiProfilerHostConfigAddMetrics(params: &mut CUpti_Profiler_Host_ConfigAddMetrics_Params) {

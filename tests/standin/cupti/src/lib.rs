@@ -36,8 +36,9 @@ impl Libraries {
         [("LD_LIBRARY_PATH", self.folder.clone()), (MOOD_VARIABLE, self.folder.join("mood"))]
     }
 
-    /// One of `busy`, `unprivileged`, `segfault`, `overflow`, `hang`, `no-stalls`, `wild`, `idle` and
-    /// `old`, for every GPU or followed by one's UUID. Anything else is healthy.
+    /// One of `busy`, `unprivileged` (from the start), `refused` (at the counters), `segfault`, `overflow`, `hang`,
+    /// `no-stalls`, `wild`, `idle`, `future-chip` and `old`, for every GPU or followed by one's UUID.
+    /// Anything else is healthy.
     pub fn set_mood(&self, mood: &str) {
         let draft = self.folder.join("mood.new");
         fs::write(&draft, mood).unwrap();
