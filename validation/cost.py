@@ -1,62 +1,84 @@
 """The daemon's CPU time and memory, beside other exporters."""
 
+import http.client
+import itertools
+import os
+import random
+import signal
 import socket
 import statistics
 import subprocess
 import sys
 import time
-import urllib.request
+from dataclasses import dataclass
 
 from .checks import Checks
 from .rig import Daemon, Rig, Workload, default_seconds, wait_for
-from .slowdown import SCENES
+from .slowdown import DECODE
 from .usage import children_cpu_seconds, cpu_seconds, interval, megabytes
 
+# What a daemon pays for energy depends on the moment of its start, and stays. So several run, started apart.
+BARE_DAEMONS = 6
+# Two cycles of the daemon's slow queries.
+ROUNDS = 12
+INTERVAL = default_seconds("interval")
 
-def start_nvitop(rig: Rig) -> tuple[int, str]:
+
+@dataclass
+class Reader:
+    pid: int
+    connection: http.client.HTTPConnection | None = None
+
+    def scrape(self) -> None:
+        """As Prometheus does: compressed, on a connection that is kept."""
+        if self.connection:
+            self.connection.request("GET", "/metrics", headers={"Accept-Encoding": "gzip"})
+            self.connection.getresponse().read()
+
+
+def reader(daemon: Daemon) -> Reader:
+    return Reader(daemon.process.pid, http.client.HTTPConnection(daemon.address))
+
+
+def start_apart() -> None:
+    """A call into the driver spins while another process's is served, so no two readers share a moment."""
+    time.sleep(random.uniform(0.2, 0.3))
+
+
+def start_bare(rig: Rig) -> Reader:
+    start_apart()
+    return reader(Daemon(rig, None, {"counters.enabled": "false", "probe.enabled": "false"}))
+
+
+def start_nvitop(rig: Rig) -> Reader:
+    start_apart()
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    options = ["--bind-address", "127.0.0.1", "--port", str(port), "--interval", "5", "--hostname", "node"]
+    options = ["--bind-address", "127.0.0.1", "--port", str(port), "--interval", f"{INTERVAL:g}", "--hostname", "node"]
     process = rig.start([sys.executable, "-m", "nvitop_exporter", *options], rig.path("log"))
-    return process.pid, f"http://127.0.0.1:{port}/metrics"
+    return Reader(process.pid, http.client.HTTPConnection("127.0.0.1", port))
 
 
-def cost(rig: Rig, checks: Checks) -> None:
-    """All read the GPU every 5 s, and the exporters are scraped as often."""
-    workload = Workload(rig, probe=True)
-    nvitop, nvitop_url = start_nvitop(rig)
-    dmon = rig.start(["nvidia-smi", "dmon", "-d", "5"], rig.path("log"), stdout=subprocess.DEVNULL).pid
-    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    workload.ask("load", **SCENES["decode"])
-    with workload.running(), Daemon(rig, None, {"counters.enabled": "false", "probe.enabled": "false"}) as bare:
-        with Daemon(rig, None, {}) as daemon:
-            peak, window_cpu = first_windows(daemon)
-        with Daemon(rig, workload.socket, {}) as full:
-            role_peak, both_cpu = first_windows(full)
-            pids = {"nvml": bare.process.pid, "full": full.process.pid, "nvitop": nvitop, "dmon": dmon}
-            shares: dict[str, list[float]] = {name: [] for name in pids}
-            for _ in range(12):
-                start = {name: cpu_seconds(pid) for name, pid in pids.items()}
-                bare.fetch("/metrics"), full.fetch("/metrics"), opener.open(nvitop_url).read()
-                time.sleep(5)
-                for name, pid in pids.items():
-                    shares[name].append(100 * (cpu_seconds(pid) - start[name]) / 5)
-            for name, pid in pids.items():
-                mean, half = interval(shares[name])
-                checks.note(f"{name}: % of a core", mean, f"± {half:.2g}, {megabytes(pid):.1f} MB")
-        mean_of = {name: statistics.mean(values) for name, values in shares.items()}
-        checks.at_most("NVML alone over nvitop-exporter, CPU", mean_of["nvml"] / mean_of["nvitop"], 0.2)
-        checks.at_most("NVML alone, MB", megabytes(bare.process.pid), 25)
-    checks.note("a counter window, CPU seconds", window_cpu, f"{both_cpu:.2f} with a role window")
-    period, role_period = default_seconds("counters.period"), default_seconds("counters.role_period")
-    children = 100 * (window_cpu / period + (both_cpu - window_cpu) / role_period)
-    checks.at_most("everything on, % of a core", mean_of["full"] + children, 1)
-    checks.note("peak in a counter window, MB", peak)
-    checks.at_most("peak in a role window, MB", role_peak, 300)
-    workload.close()
+def start_dmon(rig: Rig) -> Reader:
+    start_apart()
+    command = ["nvidia-smi", "dmon", "-d", f"{INTERVAL:g}"]
+    return Reader(rig.start(command, rig.path("log"), stdout=subprocess.DEVNULL).pid)
 
 
-def first_windows(daemon: Daemon) -> tuple[float, float]:
+def shares_of_a_core(readers: list[Reader]) -> list[list[float]]:
+    """In percent, for each reader and round."""
+    marks = [[cpu_seconds(one.pid) for one in readers]]
+    end = time.monotonic()
+    for _ in range(ROUNDS):
+        for one in readers:
+            one.scrape()
+        end += INTERVAL
+        time.sleep(end - time.monotonic())
+        marks.append([cpu_seconds(one.pid) for one in readers])
+    return [[100 * (b - a) / INTERVAL for a, b in itertools.pairwise(own)] for own in zip(*marks, strict=True)]
+
+
+def first_window(daemon: Daemon) -> tuple[float, float]:
     """The peak memory of daemon and child, and the child's CPU time."""
     sizes = []
 
@@ -66,3 +88,45 @@ def first_windows(daemon: Daemon) -> tuple[float, float]:
 
     cpu = wait_for("counter window", ended, pause=0.02)
     return max(sizes), cpu
+
+
+def windows(rig: Rig, checks: Checks, name: str, probe: Workload | None) -> float:
+    """The mean CPU time of a child. With a probe, it takes counters by role too."""
+    runs = []
+    for _ in range(3):
+        with Daemon(rig, probe.socket if probe else None, {}) as daemon:
+            runs.append(first_window(daemon))
+    mean, half = interval([cpu for _, cpu in runs])
+    checks.note(f"{name}, CPU seconds", mean, f"± {half:.2g}")
+    checks.at_most(f"{name}, peak MB", max(peak for peak, _ in runs), 300)
+    return mean
+
+
+def cost(rig: Rig, checks: Checks) -> None:
+    """All read the GPU once an interval, and the exporters are scraped as often."""
+    workload = Workload(rig, probe=True)
+    workload.ask("load", **DECODE)
+    with workload.running():
+        window, with_roles = windows(rig, checks, "a window", None), windows(rig, checks, "with roles", workload)
+        with Daemon(rig, workload.socket, {}) as daemon:
+            first_window(daemon)
+            time.sleep(INTERVAL - (time.monotonic() - daemon.started) % INTERVAL)
+            bare = [start_bare(rig) for _ in range(BARE_DAEMONS)]
+            others = {"everything on": reader(daemon), "dmon": start_dmon(rig), "nvitop": start_nvitop(rig)}
+            time.sleep(INTERVAL)
+            rounds = shares_of_a_core([*others.values(), *bare])
+            sizes = {name: megabytes(one.pid) for name, one in (others | {"NVML alone": bare[0]}).items()}
+    rig.keep("cost", rounds)
+    shares = dict(zip(others, rounds, strict=False))
+    shares["NVML alone"] = [statistics.mean(own) for own in rounds[len(others) :]]
+    means = {name: statistics.mean(values) for name, values in shares.items()}
+    for name, values in shares.items():
+        checks.note(f"{name}: % of a core", means[name], f"± {interval(values)[1]:.2g}, {sizes[name]:.1f} MB")
+    checks.at_most("NVML alone over nvitop-exporter, CPU", means["NVML alone"] / means["nvitop"], 0.2)
+    checks.at_most("NVML alone, MB", sizes["NVML alone"], 25)
+    period, role_period = default_seconds("counters.period"), default_seconds("counters.role_period")
+    children = 100 * (window / period + (with_roles - window) / role_period)
+    checks.at_most("daemon and child, % of a core", means["everything on"] + children, 1)
+    workload.close()
+    for one in [*bare, others["dmon"], others["nvitop"]]:
+        os.kill(one.pid, signal.SIGTERM)

@@ -10,7 +10,7 @@ from .rig import Rig
 Part = Callable[[Rig, Checks], None]
 IN_PERCENT = "slowdown in %, with 95% intervals"
 PARTS: dict[str, tuple[str, Part]] = {
-    **{scene: (f"{scene}: {IN_PERCENT}", partial(slowdown.probe, scene=scene)) for scene in slowdown.SCENES},
+    **{scene: (f"{scene}: {IN_PERCENT}", partial(slowdown.probe, name=scene)) for scene in slowdown.SCENES},
     "alone": (f"the daemon alone: {IN_PERCENT}", slowdown.daemon_alone),
     "delays": ("delays", slowdown.delays),
     "cost": ("cost", cost.cost),

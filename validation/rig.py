@@ -121,6 +121,7 @@ class Daemon:
             self.recording.unlink(missing_ok=True)
         command = ["record", str(self.recording)] if record else command or ["serve"]
         self.process = rig.start([rig.binary, *command, "--listen", "127.0.0.1:0"], self.log, env=self.environment)
+        self.started = time.monotonic()
         self.address = wait_for("address", self.find_address)
 
     def find_address(self) -> str | None:

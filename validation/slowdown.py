@@ -8,23 +8,38 @@ import os
 import random
 import statistics
 import time
+from dataclasses import dataclass
 
 from .checks import Checks
 from .rig import Daemon, Rig, Workload, default_seconds, wait_for
 from .usage import interval, megabytes
 
-SCENES: dict[str, dict[str, object]] = {
-    "decode": {"workload": "reference.decode", "rows": 8},
-    "prefill": {"workload": "reference.prefill"},
-    "eager": {"workload": "generate.generate", "name": "small", "rows": 1, "tokens": 2},
+
+@dataclass
+class Scene:
+    load: dict[str, object]
+    # In percent.
+    probe_target: float
+    pairs: int
+    # The pairs that share the GPU at once.
+    together: int
+    rounds: int
+    # At its power limit, a GPU's clock swings for seconds after any rest.
+    settle_seconds: float = 0.3
+
+
+DECODE: dict[str, object] = {"workload": "reference.decode", "rows": 8}
+SCENES = {
+    "decode": Scene(DECODE, 0.3, 8, 2, 24),
+    "ahead": Scene(DECODE | {"ahead": True}, 0.3, 6, 2, 24),
+    "prefill": Scene({"workload": "reference.prefill"}, 0.3, 6, 2, 20, settle_seconds=3),
+    "eager": Scene({"workload": "generate.generate", "name": "small", "rows": 1, "tokens": 2}, 2, 8, 8, 32),
 }
-# By scene: the probe's target in percent, pairs of processes, how many pairs share the GPU, and rounds of turns.
-TRIALS = {"decode": (0.3, 8, 2, 24), "prefill": (0.3, 6, 2, 12), "eager": (2.0, 8, 8, 24)}
+# For the daemon alone. Each quad is four stretches: the daemon paused, reading, reading, paused.
+QUADS = {"decode": 12, "prefill": 22}
 # In seconds.
-TURN, STRETCH, SETTLE = 0.02, 0.6, 0.3
+TURN, STRETCH, RESUME = 0.02, 0.6, 0.3
 QUICK_INTERVAL, QUICK_PERIOD = 0.2, 1.0
-# Each is four stretches: the daemon paused, reading, reading, paused.
-QUADS = 12
 
 
 def report(checks: Checks, name: str, values: list[float], most: float | None = None) -> None:
@@ -41,40 +56,41 @@ def percent(part: float, whole: float) -> float:
 
 def take_turns(workloads: list[Workload], rounds: int) -> list[list[float]]:
     """Each workload's mean step in each round."""
-    steps: list[list[float]] = [[] for _ in workloads]
-    order, shuffler = list(range(len(workloads))), random.Random(0)
+    steps: dict[Workload, list[float]] = {workload: [] for workload in workloads}
     for _ in range(rounds):
-        shuffler.shuffle(order)
-        for index in order:
-            steps[index].append(statistics.mean(workloads[index].ask("turn", seconds=TURN)))
-    return steps
+        for workload in random.sample(workloads, len(workloads)):
+            steps[workload].append(statistics.mean(workload.ask("turn", seconds=TURN)))
+    return list(steps.values())
 
 
-def typical(steps: list[float], others: list[float]) -> float:
-    return statistics.median(map(percent, steps, others))
+def settle(workloads: list[Workload], seconds: float) -> None:
+    end = time.monotonic() + seconds
+    while time.monotonic() < end:
+        take_turns(workloads, 1)
 
 
-def one_batch(rig: Rig, scene: str, plain: list[Workload], probed: list[Workload]) -> list[dict[str, float]]:
+def one_batch(rig: Rig, name: str, plain: list[Workload], probed: list[Workload]) -> list[dict[str, float]]:
     """Slowdowns in percent, for each pair. All take turns on the GPU and on one core."""
-    everyone, rounds = plain + probed, TRIALS[scene][3]
-    for workload in [workload.send("load", **SCENES[scene]) for workload in everyone]:
+    everyone, scene = plain + probed, SCENES[name]
+    for workload in [workload.send("load", **scene.load) for workload in everyone]:
         workload.answer()
         os.sched_setaffinity(workload.process.pid, {max(os.sched_getaffinity(0))})
-    untraced = take_turns(everyone, rounds // 3)
     settings = {"counters.enabled": "false", "interval": "1s", "probe.period": f"{QUICK_PERIOD:g}s"}
     with Daemon(rig, probed[0].socket, settings) as daemon:
-        wait_for("traced kernel", lambda: take_turns(everyone, 1) and daemon.scrape().all("kernel_seconds_total"))
-        often = take_turns(everyone, rounds // 2)
-    time.sleep(SETTLE)
-    between = take_turns(everyone, rounds)
-    rig.keep(f"{scene}-steps", {"untraced": untraced, "often": often, "between": between})
+        wait_for("trace", lambda: take_turns(everyone, 1) and daemon.scrape().all("kernel_seconds_total"), pause=0)
+        # By then every probe has connected and traced.
+        settle(everyone, max(scene.settle_seconds, QUICK_PERIOD))
+        often = take_turns(everyone, scene.rounds // 2)
+        daemon.process.terminate()
+        settle(everyone, 0.3)
+        between = take_turns(everyone, scene.rounds)
+    rig.keep(f"{name}-steps", {"often": often, "between": between})
 
     def pair(without: int, with_probe: int) -> dict[str, float]:
-        residue = typical(between[with_probe], between[without])
+        residue = statistics.median(map(percent, between[with_probe], between[without]))
         quick = percent(sum(often[with_probe]), sum(often[without]))
         return {
             "with the probe": residue + (quick - residue) * QUICK_PERIOD / default_seconds("probe.period"),
-            "before the first window": typical(untraced[with_probe], untraced[without]),
             "between windows": residue,
             f"with a window every {QUICK_PERIOD:g} s": quick,
             "step, ms": 1e3 * statistics.median(between[without]),
@@ -84,20 +100,21 @@ def one_batch(rig: Rig, scene: str, plain: list[Workload], probed: list[Workload
     return [pair(index, len(plain) + index) for index in range(len(plain))]
 
 
-def probe(rig: Rig, checks: Checks, scene: str) -> None:
-    target, pairs, together, _ = TRIALS[scene]
-    sockets = [rig.path("sock") for _ in range(pairs // together)]
-    batches = [[[Workload(rig, has, socket) for _ in range(together)] for has in (False, True)] for socket in sockets]
+def probe(rig: Rig, checks: Checks, name: str) -> None:
+    scene = SCENES[name]
+    together = range(scene.together)
+    sockets = [rig.path("sock") for _ in range(scene.pairs // scene.together)]
+    batches = [[[Workload(rig, has, socket) for _ in together] for has in (False, True)] for socket in sockets]
     for workload in [workload.send("take") for plain, probed in batches for workload in plain + probed]:
         workload.answer()
     results = []
     for plain, probed in batches:
-        results += one_batch(rig, scene, plain, probed)
+        results += one_batch(rig, name, plain, probed)
         for workload in plain + probed:
             workload.process.kill()
-    targets = {"with the probe": target, "probe's memory, MB": 32}
-    for name in results[0]:
-        report(checks, name, [result[name] for result in results], targets.get(name))
+    targets = {"with the probe": scene.probe_target, "probe's memory, MB": 32}
+    for key in results[0]:
+        report(checks, key, [result[key] for result in results], targets.get(key))
 
 
 def stretch(workload: Workload) -> list[float]:
@@ -110,7 +127,7 @@ def quad(daemon: Daemon, workload: Workload) -> dict[str, list[float]]:
     """The order cancels a steady drift. The daemon is paused before and after."""
     paused = stretch(workload)
     daemon.command("resume")
-    time.sleep(SETTLE)
+    time.sleep(RESUME)
     reading = stretch(workload) + stretch(workload)
     daemon.command("pause")
     return {"reading": reading, "paused": paused + stretch(workload)}
@@ -128,13 +145,14 @@ def lost_to_a_window(rig: Rig, workload: Workload) -> float:
 
 def daemon_alone(rig: Rig, checks: Checks) -> None:
     workload = Workload(rig, probe=False)
-    for scene in ("decode", "prefill"):
-        workload.ask("load", **SCENES[scene])
+    for scene, count in QUADS.items():
+        workload.ask("load", **SCENES[scene].load)
         with workload.running():
             with Daemon(rig, None, {"counters.enabled": "false", "interval": f"{1e3 * QUICK_INTERVAL:g}ms"}) as daemon:
                 daemon.until("sm_active_ratio")
                 daemon.command("pause")
-                quads = [quad(daemon, workload) for _ in range(QUADS)]
+                time.sleep(SCENES[scene].settle_seconds)
+                quads = [quad(daemon, workload) for _ in range(count)]
             lost = [lost_to_a_window(rig, workload) for _ in range(3)]
         rig.keep(f"{scene}-alone", {"quads": quads, "lost": lost})
         medians, means = (
@@ -153,7 +171,7 @@ def daemon_alone(rig: Rig, checks: Checks) -> None:
 def delays(rig: Rig, checks: Checks) -> None:
     """The slowest decode step around each trace window, and around each counter window."""
     workload = Workload(rig, probe=True)
-    workload.ask("load", **SCENES["decode"])
+    workload.ask("load", **DECODE)
 
     def worst() -> float:
         seconds = workload.ask("take")["seconds"]

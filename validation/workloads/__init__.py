@@ -11,8 +11,8 @@ def random(*shape: int, scale: float = 1.0) -> torch.Tensor:
     return torch.randn(shape, device="cuda", dtype=torch.bfloat16).mul_(scale)
 
 
-def stepper(forward: Step, graph: bool) -> Step:
-    """With `graph`, the step is one CUDA graph."""
+def stepper(forward: Step, graph: bool, ahead: bool = False) -> Step:
+    """With `graph`, the step is one CUDA graph. With `ahead`, the next is launched before this one has ended."""
     side = torch.cuda.Stream()
     side.wait_stream(torch.cuda.current_stream())
     with torch.cuda.stream(side):
@@ -30,5 +30,15 @@ def stepper(forward: Step, graph: bool) -> Step:
         torch.cuda.synchronize()
         return result
 
+    ended = torch.cuda.Event()
+
+    def step_ahead() -> torch.Tensor:
+        if torch.cuda.current_stream().query():
+            captured.replay()
+        ended.record()
+        captured.replay()
+        ended.synchronize()
+        return output if graph else forward()
+
     # A graph holds the addresses of the tensors that `forward` keeps alive.
-    return step
+    return step_ahead if ahead else step

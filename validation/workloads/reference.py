@@ -34,7 +34,7 @@ def model(rows: int, layers: int, attend: Callable[[torch.Tensor], torch.Tensor]
     return forward
 
 
-def decode(rows: int, graph: bool = True, layers: int = 32) -> Step:
+def decode(rows: int, graph: bool = True, layers: int = 32, ahead: bool = False) -> Step:
     torch.manual_seed(1)
     keys, values = (random(rows, KV_HEADS, CONTEXT, HEAD) for _ in range(2))
 
@@ -42,7 +42,7 @@ def decode(rows: int, graph: bool = True, layers: int = 32) -> Step:
         query = qkv[:, :HIDDEN].reshape(rows, KV_HEADS, HEADS // KV_HEADS, HEAD)
         return F.scaled_dot_product_attention(query, keys, values).reshape(rows, HIDDEN)
 
-    return stepper(model(rows, layers, attend), graph)
+    return stepper(model(rows, layers, attend), graph, ahead)
 
 
 def prefill(rows: int = 4096, graph: bool = True, layers: int = 32) -> Step:

@@ -66,6 +66,7 @@ class Worker:
         end = time.perf_counter() + (seconds if self.seconds[0] < 3 * seconds else 0)
         while time.perf_counter() < end:
             self.run_one(self.step)
+        torch.cuda.synchronize()
         return self.seconds[1:] or self.seconds
 
     def hazard(self, name: str, **arguments: Any) -> Any:
