@@ -39,7 +39,7 @@ SCENES = {
 QUADS = {"decode": 12, "prefill": 22}
 # In seconds.
 TURN, STRETCH, RESUME = 0.02, 0.6, 0.3
-QUICK_INTERVAL, QUICK_PERIOD = 0.2, 1.0
+QUICK_PERIOD = 1.0
 
 
 def report(checks: Checks, name: str, values: list[float], most: float | None = None) -> None:
@@ -148,22 +148,17 @@ def daemon_alone(rig: Rig, checks: Checks) -> None:
     for scene, count in QUADS.items():
         workload.ask("load", **SCENES[scene].load)
         with workload.running():
-            with Daemon(rig, None, {"counters.enabled": "false", "interval": f"{1e3 * QUICK_INTERVAL:g}ms"}) as daemon:
+            with Daemon(rig, None, {"counters.enabled": "false", "interval": "200ms"}) as daemon:
                 daemon.until("sm_active_ratio")
                 daemon.command("pause")
                 time.sleep(SCENES[scene].settle_seconds)
                 quads = [quad(daemon, workload) for _ in range(count)]
             lost = [lost_to_a_window(rig, workload) for _ in range(3)]
         rig.keep(f"{scene}-alone", {"quads": quads, "lost": lost})
-        medians, means = (
-            [percent(middle(quad["reading"]), middle(quad["paused"])) for quad in quads]
-            for middle in (statistics.median, statistics.mean)
-        )
+        # Reading at the default rate costs no more than this, so it is not scaled back.
+        reading = [percent(statistics.mean(quad["reading"]), statistics.mean(quad["paused"])) for quad in quads]
         windows = 100 * statistics.mean(lost) / default_seconds("counters.period")
-        scale = QUICK_INTERVAL / default_seconds("interval")
-        totals = [median + (mean - median) * scale + windows for median, mean in zip(medians, means, strict=True)]
-        report(checks, scene, totals, 0.1)
-        report(checks, f"  read every {QUICK_INTERVAL:g} s", means)
+        report(checks, scene, [slowdown + windows for slowdown in reading], 0.1)
         report(checks, "  lost to a counter window, ms", [1e3 * seconds for seconds in lost])
     workload.close()
 
