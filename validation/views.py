@@ -1,6 +1,7 @@
 """Runs workloads under the daemon, and prints each view beside its expected value."""
 
 import math
+import os
 import time
 from typing import Any
 
@@ -97,29 +98,35 @@ def with_probe(rig: Rig, checks: Checks) -> None:
     workload.close()
 
 
+def generator(rig: Rig, options: dict[str, Any], probe: bool) -> Workload:
+    return Workload(rig, probe).send("load", workload="generate.generate", **options)
+
+
 def under_transformers(rig: Rig, checks: Checks) -> None:
     runs: dict[str, dict[str, Any]] = {
         "llama-eager": {"name": "llama"},
         "small-eager": {"name": "small", "rows": 1},
         "llama-compiled": {"name": "llama", "compiled": True},
     }
-    # They load, and compile, side by side.
-    pairs = {
-        name: [Workload(rig, probe).send("load", workload="generate.generate", **options) for probe in (False, True)]
-        for name, options in runs.items()
-    }
-    for name, (plain, probed) in pairs.items():
+    # The compiler picks reduction kernels by timing them, so two compilations can round differently.
+    # Only the process with the probe compiles. The others start later, and take its choices from the cache.
+    os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(rig.path("cache"))
+    with_probes = {name: generator(rig, options, probe=True) for name, options in runs.items()}
+    first = {name: workload.answer() for name, workload in with_probes.items()}
+    without = {name: [generator(rig, options, probe=False) for _ in range(2)] for name, options in runs.items()}
+    for name, probed in with_probes.items():
         with checks.section(f"transformers, {name}"):
-            expected = plain.answer()
-            probed.answer()
+            expected, again = (workload.answer() for workload in without[name])
+            checks.equal("tokens of two plain processes", again, expected)
+            checks.equal("tokens before any window", first[name], expected)
             with probed.running(check=True) as ran, Daemon(rig, probed.socket, QUICK, record=name) as daemon:
                 scrape = settle(daemon)[1]
             check_all_views(checks, scrape)
             checks.at_least("GEMM time with a known fill", scrape.mean("fragment_fill_known"), 0.95)
-            checks.equal("tokens", ran["digests"], [expected])
+            checks.equal("tokens through the windows", ran["digests"], [first[name]])
             launches = [launch for trace in events(daemon.recording, "trace") for launch in trace["window"]["launches"]]
             checks.equal("runs CUDA graphs", any(launch[3] for launch in launches), name == "llama-compiled")
-        for workload in (plain, probed):
+        for workload in (probed, *without[name]):
             workload.process.kill()
 
 
