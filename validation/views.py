@@ -112,21 +112,22 @@ def under_transformers(rig: Rig, checks: Checks) -> None:
     # Only the process with the probe compiles. The others start later, and take its choices from the cache.
     os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(rig.path("cache"))
     with_probes = {name: generator(rig, options, probe=True) for name, options in runs.items()}
-    first = {name: workload.answer() for name, workload in with_probes.items()}
-    without = {name: [generator(rig, options, probe=False) for _ in range(2)] for name, options in runs.items()}
     for name, probed in with_probes.items():
+        plain: list[Workload] = []
         with checks.section(f"transformers, {name}"):
-            expected, again = (workload.answer() for workload in without[name])
+            first = probed.answer()
+            plain = [generator(rig, runs[name], probe=False) for _ in range(2)]
+            expected, again = (workload.answer() for workload in plain)
             checks.equal("tokens of two plain processes", again, expected)
-            checks.equal("tokens before any window", first[name], expected)
+            checks.equal("tokens before any window", first, expected)
             with probed.running(check=True) as ran, Daemon(rig, probed.socket, QUICK, record=name) as daemon:
                 scrape = settle(daemon)[1]
             check_all_views(checks, scrape)
             checks.at_least("GEMM time with a known fill", scrape.mean("fragment_fill_known"), 0.95)
-            checks.equal("tokens through the windows", ran["digests"], [first[name]])
+            checks.equal("tokens through the windows", ran["digests"], [first])
             launches = [launch for trace in events(daemon.recording, "trace") for launch in trace["window"]["launches"]]
             checks.equal("runs CUDA graphs", any(launch[3] for launch in launches), name == "llama-compiled")
-        for workload in (probed, *without[name]):
+        for workload in (probed, *plain):
             workload.process.kill()
 
 
