@@ -1,10 +1,9 @@
 """The daemon's CPU time and memory, beside other exporters."""
 
+import contextlib
 import http.client
 import itertools
-import os
 import random
-import signal
 import socket
 import statistics
 import subprocess
@@ -26,7 +25,7 @@ INTERVAL = default_seconds("interval")
 
 @dataclass
 class Reader:
-    pid: int
+    process: subprocess.Popen[bytes]
     connection: http.client.HTTPConnection | None = None
 
     def scrape(self) -> None:
@@ -37,7 +36,7 @@ class Reader:
 
 
 def reader(daemon: Daemon) -> Reader:
-    return Reader(daemon.process.pid, http.client.HTTPConnection(daemon.address))
+    return Reader(daemon.process, http.client.HTTPConnection(daemon.address))
 
 
 def start_apart() -> None:
@@ -56,25 +55,25 @@ def start_nvitop(rig: Rig) -> Reader:
         port = free.getsockname()[1]
     options = ["--bind-address", "127.0.0.1", "--port", str(port), "--interval", f"{INTERVAL:g}", "--hostname", "node"]
     process = rig.start([sys.executable, "-m", "nvitop_exporter", *options], rig.path("log"))
-    return Reader(process.pid, http.client.HTTPConnection("127.0.0.1", port))
+    return Reader(process, http.client.HTTPConnection("127.0.0.1", port))
 
 
 def start_dmon(rig: Rig) -> Reader:
     start_apart()
     command = ["nvidia-smi", "dmon", "-d", f"{INTERVAL:g}"]
-    return Reader(rig.start(command, rig.path("log"), stdout=subprocess.DEVNULL).pid)
+    return Reader(rig.start(command, rig.path("log"), stdout=subprocess.DEVNULL))
 
 
 def shares_of_a_core(readers: list[Reader]) -> list[list[float]]:
     """In percent, for each reader and round."""
-    marks = [[cpu_seconds(one.pid) for one in readers]]
+    marks = [[cpu_seconds(one.process.pid) for one in readers]]
     end = time.monotonic()
     for _ in range(ROUNDS):
         for one in readers:
             one.scrape()
         end += INTERVAL
         time.sleep(end - time.monotonic())
-        marks.append([cpu_seconds(one.pid) for one in readers])
+        marks.append([cpu_seconds(one.process.pid) for one in readers])
     return [[100 * (b - a) / INTERVAL for a, b in itertools.pairwise(own)] for own in zip(*marks, strict=True)]
 
 
@@ -108,14 +107,16 @@ def cost(rig: Rig, checks: Checks) -> None:
     workload.ask("load", **DECODE)
     with workload.running():
         window, with_roles = windows(rig, checks, "a window", None), windows(rig, checks, "with roles", workload)
-        with Daemon(rig, workload.socket, {}) as daemon:
+        with Daemon(rig, workload.socket, {}) as daemon, contextlib.ExitStack() as ending:
             first_window(daemon)
             time.sleep(INTERVAL - (time.monotonic() - daemon.started) % INTERVAL)
             bare = [start_bare(rig) for _ in range(BARE_DAEMONS)]
             others = {"everything on": reader(daemon), "dmon": start_dmon(rig), "nvitop": start_nvitop(rig)}
+            for one in [*bare, others["dmon"], others["nvitop"]]:
+                ending.callback(one.process.terminate)
             time.sleep(INTERVAL)
             rounds = shares_of_a_core([*others.values(), *bare])
-            sizes = {name: megabytes(one.pid) for name, one in (others | {"NVML alone": bare[0]}).items()}
+            sizes = {name: megabytes(one.process.pid) for name, one in (others | {"NVML alone": bare[0]}).items()}
     rig.keep("cost", rounds)
     shares = dict(zip(others, rounds, strict=False))
     shares["NVML alone"] = [statistics.mean(own) for own in rounds[len(others) :]]
@@ -128,5 +129,3 @@ def cost(rig: Rig, checks: Checks) -> None:
     children = 100 * (window / period + (with_roles - window) / role_period)
     checks.at_most("daemon and child, % of a core", means["everything on"] + children, 1)
     workload.close()
-    for one in [*bare, others["dmon"], others["nvitop"]]:
-        os.kill(one.pid, signal.SIGTERM)
