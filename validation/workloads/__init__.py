@@ -23,22 +23,26 @@ def stepper(forward: Step, graph: bool, ahead: bool = False) -> Step:
         with torch.cuda.graph(captured):
             output = forward()
 
+    ended = torch.cuda.Event()
+
     def step() -> torch.Tensor:
+        if ahead:
+            replay_ahead(captured, ended)
+            return output
         if graph:
             captured.replay()
         result = output if graph else forward()
         torch.cuda.synchronize()
         return result
 
-    ended = torch.cuda.Event()
-
-    def step_ahead() -> torch.Tensor:
-        if torch.cuda.current_stream().query():
-            captured.replay()
-        ended.record()
-        captured.replay()
-        ended.synchronize()
-        return output if graph else forward()
-
     # A graph holds the addresses of the tensors that `forward` keeps alive.
-    return step_ahead if ahead else step
+    return step
+
+
+def replay_ahead(graph: torch.cuda.CUDAGraph, ended: torch.cuda.Event) -> None:
+    """Queues a replay behind the one that is running, and waits for the running one."""
+    if torch.cuda.current_stream().query():
+        graph.replay()
+    ended.record()
+    graph.replay()
+    ended.synchronize()
