@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::Command;
 
 fn main() {
-    for path in ["probe", "cupti", "protocol"] {
+    for path in ["probe", "cupti", "names", "protocol"] {
         println!("cargo::rerun-if-changed={path}");
     }
     let variable = |name| env::var(name).unwrap_or_else(|_| panic!("cargo sets {name}"));

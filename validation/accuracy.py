@@ -46,7 +46,7 @@ STALLED, RESIDENT = "smsp__warps_issue_stalled_long_scoreboard.sum", "smsp__warp
 
 
 def range_counters(rig: Rig, checks: Checks) -> None:
-    workload = Workload(rig, probe=True)
+    workload = Workload(rig, probe=True, cupti=True)
     for kind, rows in (("bf16", 9), ("fp8", 4), ("fp16", 65)):
         with checks.section(f"range counters, {kind} GEMMs of {rows} rows"):
             workload.ask("load", workload="gemms.gemms", rows=rows, kind=kind)

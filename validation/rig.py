@@ -7,6 +7,7 @@ import itertools
 import json
 import os
 import select
+import socket
 import subprocess
 import sys
 import tempfile
@@ -21,6 +22,8 @@ from prometheus_client.parser import text_string_to_metric_families
 
 T = TypeVar("T")
 ROOT = Path(__file__).resolve().parent.parent
+# It goes through no proxy.
+LOOPBACK = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 # Windows come often, so that a check takes seconds.
 QUICK = {"interval": "1s", "probe.period": "3s", "counters.period": "15s"}
 
@@ -57,7 +60,9 @@ class Rig(contextlib.ExitStack):
         parser.add_argument("--cupti", type=Path, help="libcupti.so.13 of CUPTI 13.4 or later, for stall counters")
         parser.add_argument("--out", type=Path, help="a folder for recordings and logs")
         parser.add_argument("--only", nargs="+", choices=parts, default=parts)
+        parser.add_argument("--tracer", choices=["hooks", "cupti"], default="hooks", help="how the probe sees launches")
         options = parser.parse_args()
+        self.tracer: str = options.tracer
         self.binary, self.cupti, self.parts = str(options.binary.resolve()), options.cupti, options.only
         self.scratch = Path(self.enter_context(tempfile.TemporaryDirectory()))
         self.out: Path = options.out or self.scratch
@@ -129,8 +134,7 @@ class Daemon:
         return json.loads(lines[0])["address"] if lines else None
 
     def fetch(self, route: str) -> str:
-        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        with opener.open(f"http://{self.address}{route}", timeout=5) as response:
+        with LOOPBACK.open(f"http://{self.address}{route}", timeout=5) as response:
             return str(response.read().decode())
 
     def scrape(self) -> Scrape:
@@ -169,9 +173,11 @@ class Daemon:
 class Workload:
     """A process of `workloads/worker.py`. With the probe, it has a socket of its own unless given one."""
 
-    def __init__(self, rig: Rig, probe: bool, socket: Path | None = None, wrapper: tuple[str, ...] = ()) -> None:
+    def __init__(
+        self, rig: Rig, probe: bool, socket: Path | None = None, wrapper: tuple[str, ...] = (), cupti: bool = False
+    ) -> None:
         self.socket, self.log = socket or rig.path("sock"), rig.path("log")
-        run = [rig.binary, "run", "--"] if probe else []
+        run = [rig.binary, "run", *(["--cupti"] if cupti or rig.tracer == "cupti" else []), "--"] if probe else []
         self.process = rig.start(
             [*wrapper, *run, sys.executable, "-m", "validation.workloads.worker"],
             self.log,
@@ -216,3 +222,37 @@ class Workload:
         assert self.process.stdin
         self.process.stdin.close()
         return self.process.wait(20)
+
+
+class FakeDaemon:
+    """Asks a probe for windows and reports at moments of our choosing."""
+
+    def __init__(self, path: Path) -> None:
+        path.unlink(missing_ok=True)
+        with socket.socket(socket.AF_UNIX) as listener:
+            listener.bind(str(path))
+            listener.listen()
+            listener.settimeout(10)
+            self.connection = listener.accept()[0]
+        path.unlink()
+        self.connection.settimeout(20)
+        self.lines = self.connection.makefile("rb")
+        self.lines.readline()
+
+    def request(self, millis: int, kind: str = "trace") -> None:
+        self.connection.sendall(json.dumps({kind: {"millis": millis}}).encode() + b"\n")
+
+    def answer(self) -> list[dict[str, Any]]:
+        return list(iter(lambda: json.loads(self.lines.readline()), "done"))
+
+    def report(self, millis: int) -> Any:
+        """The steps since the last report. The probe goes on timing a few for `millis`."""
+        self.request(millis, "steps")
+        return self.answer()[0]["steps"]
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.lines.close()
+        self.connection.close()

@@ -1,8 +1,6 @@
 """Shows that the serving process comes first: its output stays bit-identical, whatever happens around it."""
 
-import json
 import signal
-import socket
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -10,9 +8,10 @@ from pathlib import Path
 
 import psutil
 
+from . import hosts
 from .checks import Checks
 from .nsight import DURATION, Profiled
-from .rig import QUICK, Daemon, Rig, Workload
+from .rig import QUICK, Daemon, FakeDaemon, Rig, Workload
 
 SMALL = {"workload": "reference.decode", "rows": 9, "layers": 2}
 # A window is open a fifth of the time.
@@ -81,7 +80,7 @@ class Suite:
         for _ in range(2):
             workload = self.spare.pop()
             workload.ask("start")
-            with FakeDaemon(workload) as daemon:
+            with FakeDaemon(workload.socket) as daemon:
                 daemon.request(2000)
                 time.sleep(0.3)
                 self.checks.equal("exit code inside a window", workload.close(), 0)
@@ -101,7 +100,7 @@ class Suite:
         expected = self.plain.ask("hazard", name="profile")
         for moment in ("before", "during", "after"):
             workload = self.spare.pop()
-            with FakeDaemon(workload) as daemon:
+            with FakeDaemon(workload.socket) as daemon:
                 if moment != "before":
                     with workload.running():
                         daemon.request(2000 if moment == "during" else 50)
@@ -111,8 +110,13 @@ class Suite:
                 seen = workload.ask("hazard", name="profile")
                 if moment == "during":
                     daemon.answer()
-                daemon.request(50)
-                self.checks.that(f"{moment}: the probe stands down", "failed" in daemon.answer()[0])
+                with workload.running():
+                    daemon.request(200)
+                    answer = daemon.answer()[0]
+                if self.rig.tracer == "cupti":
+                    self.checks.that(f"{moment}: the probe stands down", "failed" in answer)
+                else:
+                    self.checks.that(f"{moment}: the probe goes on", answer["trace"]["launches"])
                 again = workload.ask("hazard", name="profile")
             self.checks.equal(
                 f"{moment}: GEMMs profiled, twice", (seen["kernels"], again["kernels"]), (expected["kernels"],) * 2
@@ -140,38 +144,12 @@ class Suite:
             self.checks.equal("GPU is up again", daemon.scrape().get("gpu_up"), 1)
 
 
-class FakeDaemon:
-    """Asks a probe for windows at moments of our choosing."""
-
-    def __init__(self, workload: Workload) -> None:
-        with socket.socket(socket.AF_UNIX) as listener:
-            listener.bind(str(workload.socket))
-            listener.listen()
-            listener.settimeout(10)
-            self.connection = listener.accept()[0]
-        workload.socket.unlink()
-        self.connection.settimeout(20)
-        self.lines = self.connection.makefile("rb")
-        self.lines.readline()
-
-    def request(self, millis: int) -> None:
-        self.connection.sendall(json.dumps({"trace": {"millis": millis}}).encode() + b"\n")
-
-    def answer(self) -> list[dict[str, dict[str, list[int]]]]:
-        return list(iter(lambda: json.loads(self.lines.readline()), "done"))
-
-    def __enter__(self) -> "FakeDaemon":
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.lines.close()
-        self.connection.close()
-
-
 def soak(workload: Workload) -> tuple[int, list[float], list[str]]:
     """The windows that had records, the process's memory in MB at each quarter, and its outputs."""
     full, memory, digests = 0, [], set()
-    with workload.running(check=True), FakeDaemon(workload) as daemon:
+    with workload.running(check=True), FakeDaemon(workload.socket) as daemon:
+        # The default probe times the kinds of step that it has counted for this daemon.
+        time.sleep(0.3)
         for window in range(1, SOAK_WINDOWS + 1):
             daemon.request(15)
             full += any(message["trace"]["launches"] for message in daemon.answer())
@@ -185,7 +163,7 @@ def soak(workload: Workload) -> tuple[int, list[float], list[str]]:
 def main() -> None:
     beside_soak = ["daemon_faults", "forks", "captures", "exits", "two_processes", "torch_profiler"]
     checks = Checks()
-    with Rig(__doc__, [*beside_soak, "soak", "nsight"]) as rig, ThreadPoolExecutor() as pool:
+    with Rig(__doc__, [*beside_soak, "soak", "nsight", *hosts.PARTS]) as rig, ThreadPoolExecutor() as pool:
         suite = Suite(rig, checks)
         soaking = pool.submit(soak, suite.spare.pop()) if "soak" in rig.parts else None
         for part in rig.parts:
@@ -196,6 +174,8 @@ def main() -> None:
                     checks.equal("output throughout", digests, [suite.expected])
                     checks.note("memory at each quarter, MB", [round(size, 1) for size in memory])
                     checks.at_most("growth over the second half, MB", memory[3] - memory[1], 5)
+                elif part in hosts.PARTS:
+                    hosts.PARTS[part](rig, checks)
                 else:
                     run: Callable[[], None] = getattr(suite, part)
                     run()

@@ -1,5 +1,7 @@
 //! Prints C++ that compiles only if our structs and constants agree with NVIDIA's headers.
 
+use hopper_cupti::sys::{DRIVER_FACTS, FACTS};
+
 fn main() {
     for header in [
         "cstddef",
@@ -12,7 +14,7 @@ fn main() {
     ] {
         println!("#include <{header}>");
     }
-    for (expression, value) in hopper_cupti::sys::FACTS.into_iter().flatten() {
+    for (expression, value) in FACTS.into_iter().chain(DRIVER_FACTS).flatten() {
         println!("static_assert({expression} == {value});");
     }
 }

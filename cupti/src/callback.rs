@@ -6,9 +6,10 @@ use std::sync::OnceLock;
 
 use hopper_protocol::TensorMap;
 
+use crate::driver::{Stream, tensor_map};
 use crate::library::call;
 use crate::sys::*;
-use crate::{Context, Cupti, Device, Error};
+use crate::{Context, Cupti, Device, Error, capture};
 
 pub enum Event {
     ContextCreated(Context, Device),
@@ -61,6 +62,12 @@ const BEGIN_CAPTURE: [u32; 6] = [
 ];
 const END_CAPTURE: [u32; 2] =
     [CUPTI_DRIVER_TRACE_CBID_cuStreamEndCapture, CUPTI_DRIVER_TRACE_CBID_cuStreamEndCapture_ptsz];
+const PER_THREAD_CAPTURE: [u32; 4] = [
+    CUPTI_DRIVER_TRACE_CBID_cuStreamBeginCapture_ptsz,
+    CUPTI_DRIVER_TRACE_CBID_cuStreamBeginCapture_v2_ptsz,
+    CUPTI_DRIVER_TRACE_CBID_cuStreamBeginCaptureToGraph_ptsz,
+    CUPTI_DRIVER_TRACE_CBID_cuStreamEndCapture_ptsz,
+];
 const LAUNCH: [u32; 6] = [
     CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel,
     CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel_ptsz,
@@ -70,7 +77,6 @@ const LAUNCH: [u32; 6] = [
     CUPTI_DRIVER_TRACE_CBID_cuLaunchCooperativeKernel_ptsz,
 ];
 const ENCODE: u32 = CUPTI_DRIVER_TRACE_CBID_cuTensorMapEncodeTiled;
-const MAX_TENSOR_RANK: u32 = 5;
 
 impl Subscription {
     /// The first call's `handler` serves the whole process.
@@ -165,29 +171,25 @@ unsafe fn driver_event(id: u32, data: &CUpti_CallbackData) -> Option<Event> {
         return BEGIN_CAPTURE.contains(&id).then_some(Event::CaptureStarting);
     }
     // SAFETY: on exit from a driver function, this points to its `CUresult`.
-    let succeeded = unsafe { data.functionReturnValue.as_ref() } == Some(&0);
+    let result = *unsafe { data.functionReturnValue.as_ref() }?;
+    let stream = || {
+        // SAFETY: it is read only for the calls of a capture, whose first argument is the stream.
+        let handle = unsafe { data.functionParams.cast::<usize>().as_ref() }.copied().unwrap_or(0);
+        // SAFETY: the handle is only compared.
+        unsafe { Stream::from_raw(handle, PER_THREAD_CAPTURE.contains(&id)) }
+    };
     match id {
-        _ if BEGIN_CAPTURE.contains(&id) => (!succeeded).then_some(Event::CaptureRefused),
-        // An invalidated capture ends with an error.
-        _ if END_CAPTURE.contains(&id) => Some(Event::CaptureEnded),
+        _ if BEGIN_CAPTURE.contains(&id) => {
+            (!capture::began(stream(), result)).then_some(Event::CaptureRefused)
+        }
+        _ if END_CAPTURE.contains(&id) => capture::ended(stream(), result).then_some(Event::CaptureEnded),
         _ if LAUNCH.contains(&id) => Some(Event::Launched { correlation: data.correlationId }),
         // SAFETY: these are that function's arguments, which the driver has accepted.
-        ENCODE if succeeded => unsafe {
-            tensor_map(data.functionParams.cast::<cuTensorMapEncodeTiled_params>().as_ref()?)
+        ENCODE if result == 0 => unsafe {
+            let params = data.functionParams.cast::<cuTensorMapEncodeTiled_params>().as_ref()?;
+            tensor_map(params.tensorDataType, params.tensorRank, params.globalDim, params.boxDim)
+                .map(Event::TensorMapEncoded)
         },
         _ => None,
     }
-}
-
-/// # Safety
-/// The arrays of `params` must have `tensorRank` elements.
-unsafe fn tensor_map(params: &cuTensorMapEncodeTiled_params) -> Option<Event> {
-    // By `CUtensorMapDataType`. The packed types that follow have no whole size.
-    let element_bytes = *[1, 2, 4, 4, 8, 8, 2, 4, 8, 2, 4, 4, 4].get(params.tensorDataType as usize)?;
-    let rank = params.tensorRank.min(MAX_TENSOR_RANK) as usize;
-    // SAFETY: the caller's promise.
-    let (dims, box_dims) = unsafe {
-        (std::slice::from_raw_parts(params.globalDim, rank), std::slice::from_raw_parts(params.boxDim, rank))
-    };
-    Some(Event::TensorMapEncoded(TensorMap { element_bytes, dims: dims.into(), box_dims: box_dims.into() }))
 }

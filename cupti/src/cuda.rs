@@ -1,4 +1,4 @@
-//! The few driver calls that are needed. None of them creates a context.
+//! The driver calls for devices and contexts. None of them creates a context.
 
 use std::ffi::c_void;
 
@@ -7,7 +7,7 @@ use hopper_protocol::DeviceLimits;
 use crate::Error;
 use crate::library::{Library, call};
 
-pub struct Cuda(Library);
+pub struct Cuda(pub(crate) Library);
 
 /// CUDA's ordinal, which follows `CUDA_VISIBLE_DEVICES`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -30,7 +30,7 @@ const CAPTURE_MODE_RELAXED: u32 = 2;
 
 impl Cuda {
     pub fn load() -> Result<Self, Error> {
-        Library::open("libcuda", "libcuda.so.1", FUNCTIONS).map(Self)
+        Library::open("libcuda", "libcuda.so.1", &[FUNCTIONS, crate::driver::FUNCTIONS].concat()).map(Self)
     }
 
     pub fn init(&self) -> Result<(), Error> {
@@ -53,15 +53,17 @@ impl Cuda {
 
     /// Those whose primary context this process has made.
     pub fn devices_in_use(&self) -> Vec<Device> {
-        let in_use = |device: &Device| {
-            let (mut flags, mut active) = (0, 0);
-            // SAFETY: the declared signature; it writes two integers.
-            let read = unsafe {
-                call!(self.0, from_cuda, cuDevicePrimaryCtxGetState(device.0 => i32, &mut flags => *mut u32, &mut active => *mut i32))
-            };
-            read.is_ok() && active != 0
+        self.devices().into_iter().flatten().filter(|&device| self.has_primary_context(device)).collect()
+    }
+
+    pub fn has_primary_context(&self, device: Device) -> bool {
+        let mut flags = 0;
+        let mut active = 0;
+        // SAFETY: the declared signature; it writes two integers.
+        let read = unsafe {
+            call!(self.0, from_cuda, cuDevicePrimaryCtxGetState(device.0 => i32, &mut flags => *mut u32, &mut active => *mut i32))
         };
-        self.devices().into_iter().flatten().filter(in_use).collect()
+        read.is_ok() && active != 0
     }
 
     /// Under MIG it is the instance's.
@@ -106,8 +108,27 @@ impl Cuda {
 
     /// From now on, no call on this thread invalidates another thread's graph capture.
     pub fn stay_out_of_captures(&self) -> Result<(), Error> {
-        let mut mode = CAPTURE_MODE_RELAXED;
+        self.exchange_capture_mode(CAPTURE_MODE_RELAXED).map(drop)
+    }
+
+    /// Runs `work` so that its calls invalidate no graph capture, and restores the thread's mode.
+    pub fn outside_captures<T>(&self, work: impl FnOnce() -> Result<T, Error>) -> Result<T, Error> {
+        let before = self.exchange_capture_mode(CAPTURE_MODE_RELAXED)?;
+        let result = work();
+        self.exchange_capture_mode(before)?;
+        result
+    }
+
+    fn exchange_capture_mode(&self, mut mode: u32) -> Result<u32, Error> {
         // SAFETY: the declared signature; it swaps one enum value.
-        unsafe { call!(self.0, from_cuda, cuThreadExchangeStreamCaptureMode(&mut mode => *mut u32)) }
+        unsafe { call!(self.0, from_cuda, cuThreadExchangeStreamCaptureMode(&mut mode => *mut u32)) }?;
+        Ok(mode)
+    }
+}
+
+impl Context {
+    /// Whether a host that passed `handle` to the driver meant this context.
+    pub fn is(self, handle: usize) -> bool {
+        self.0 == handle
     }
 }

@@ -5,7 +5,9 @@
 
 pub mod activity;
 pub mod callback;
+pub mod capture;
 mod cuda;
+pub mod driver;
 mod error;
 mod host;
 mod library;

@@ -76,6 +76,21 @@ impl Cupti {
         Library::open("libcupti", path, &[TRACING_FUNCTIONS, PROFILING_FUNCTIONS].concat()).map(Self)
     }
 
+    /// Reads the version of the library at `path`, and unloads it again unless the process had it.
+    pub fn version_at(path: &Path) -> Result<u32, Error> {
+        // SAFETY: the initializers of NVIDIA's libraries have no preconditions, and CUPTI starts no
+        // thread to tell its version. The function has the declared signature, and writes one integer.
+        unsafe {
+            let library = libloading::Library::new(path)
+                .map_err(|error| Error::Load { name: "libcupti", reason: error.to_string() })?;
+            let get_version = library
+                .get::<unsafe extern "C" fn(*mut u32) -> u32>(b"cuptiGetVersion")
+                .map_err(|_| Error::Symbol("cuptiGetVersion"))?;
+            let mut version = 0;
+            Error::from_cupti("cuptiGetVersion", get_version(&mut version)).map(|()| version)
+        }
+    }
+
     /// The first of `paths` that loads, with the counter library that lies beside it.
     pub fn load_first(paths: &[PathBuf]) -> Result<Self, Error> {
         let mut errors = Vec::new();

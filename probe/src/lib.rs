@@ -1,27 +1,23 @@
-//! The library that CUDA loads into a serving process, by `CUDA_INJECTION64_PATH`.
+//! The library that runs inside a serving process, and tells the daemon what it launches.
+//!
+//! It has two ways to see launches. Preloaded, it hooks the driver's calls (`hooks`). Loaded by
+//! `CUDA_INJECTION64_PATH`, it traces with CUPTI (`cupti`). The host comes in through `entry`.
 //!
 //! The process comes first. The probe prints nothing, lets no panic out, and waits for the daemon
-//! only on its own thread. It traces when the daemon asks, and not otherwise.
+//! only on its own thread.
 
-mod collect;
+mod cupti;
+mod entry;
+mod gate;
+mod hooks;
 mod host;
 mod link;
-mod range;
-mod session;
+mod settings;
 mod shapes;
-mod trace;
+mod table;
+mod timeline;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
-
-/// Runs once, inside the process's `cuInit`.
-fn start() {
-    std::panic::set_hook(Box::new(|_| {}));
-    let Ok(cuda) = hopper_cupti::Cuda::load() else { return };
-    host::process::watch_forks();
-    session::attach();
-    host::process::on_exit(session::exit);
-    host::process::spawn_quiet(move || link::run(&cuda));
-}
 
 /// A panic on the probe's thread must not spread to the host's.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

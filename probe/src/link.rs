@@ -1,90 +1,100 @@
-//! The probe's thread: finds the daemon, again and again, and answers its requests.
+//! The probe's thread: finds the daemon, again and again, and passes its requests to a tracer.
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
+use std::path::Path;
 use std::time::Duration;
 
 use hopper_cupti::Cuda;
-use hopper_protocol::{DEFAULT_SOCKET, Message, Request, SOCKET_VARIABLE, VERSION, encode};
+use hopper_protocol::{Message, Request, encode};
 
+use crate::gate::{self, Quiet};
 use crate::host::process;
-use crate::session::{follow_libraries, if_quiet};
-use crate::{range, trace};
 
-/// Between tries to connect, and between looks at the libraries that the process has loaded.
-const REST: Duration = Duration::from_secs(1);
+/// The wait between tries to connect, and the longest between calls of [`Tracer::tend`].
+pub const REST: Duration = Duration::from_secs(1);
+/// The longest wait for a moment between graph captures in which to start something.
+pub const START_TIMEOUT: Duration = Duration::from_secs(10);
 /// A frozen daemon costs the connection, and with it the memory of the answer.
-const WRITE_LIMIT: Duration = Duration::from_secs(10);
+const WRITE_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_REQUEST_BYTES: u64 = 64 << 10;
-/// Whatever the daemon asks for.
-const LONGEST_WINDOW: Duration = Duration::from_secs(2);
-const MAX_SETS: usize = 16;
+const MAX_WINDOW: Duration = Duration::from_secs(2);
 
-pub fn run(cuda: &Cuda) {
-    let path = std::env::var_os(SOCKET_VARIABLE).unwrap_or_else(|| DEFAULT_SOCKET.into());
-    loop {
-        if let Ok(stream) = UnixStream::connect(&path) {
+/// A way of seeing launches.
+pub trait Tracer {
+    /// The protocol version that it announces.
+    const VERSION: u32;
+
+    /// A new daemon is about to ask.
+    fn connected(&mut self) {}
+
+    fn answer(&mut self, request: Request) -> Vec<Message>;
+
+    /// Does what is due between requests, and says how soon to call it again.
+    fn tend(&mut self) -> Duration;
+}
+
+/// Prepares the process for the probe's thread. Each tracer calls it once, before all else.
+pub fn prepare() -> Option<&'static Cuda> {
+    std::panic::set_hook(Box::new(|_| {}));
+    let cuda = Cuda::load().ok()?;
+    process::watch_forks();
+    Some(Box::leak(Box::new(cuda)))
+}
+
+/// A window is never longer than two seconds, whatever the daemon asks for.
+pub fn window_length(millis: u64) -> Duration {
+    Duration::from_millis(millis).min(MAX_WINDOW)
+}
+
+/// The answer of a probe that cannot serve a request on any device.
+pub fn failure(cuda: &Cuda, reason: &str) -> Vec<Message> {
+    let Some(_quiet) = Quiet::wait(START_TIMEOUT) else { return Vec::new() };
+    let uuids = cuda.devices_in_use().into_iter().filter_map(|device| cuda.uuid(device).ok());
+    uuids.map(|uuid| Message::Failed { uuid, reason: reason.into() }).collect()
+}
+
+pub fn run(socket: &Path, mut tracer: impl Tracer) {
+    while !gate::is_exiting() {
+        tracer.tend();
+        if let Ok(stream) = UnixStream::connect(socket) {
             process::close_in_children(Some(stream.as_raw_fd()));
             // Each way that a connection ends has the same answer: connect again.
-            let _ = converse(cuda, &stream);
+            let _ = converse(&mut tracer, &stream);
             process::close_in_children(None);
         }
         std::thread::sleep(REST);
-        follow_libraries();
     }
 }
 
-fn converse(cuda: &Cuda, mut stream: &UnixStream) -> io::Result<()> {
-    stream.set_write_timeout(Some(WRITE_LIMIT))?;
-    stream.set_read_timeout(Some(REST))?;
-    stream.write_all(&encode(&Message::Hello { version: VERSION })?)?;
+fn converse<T: Tracer>(tracer: &mut T, mut stream: &UnixStream) -> io::Result<()> {
+    stream.set_write_timeout(Some(WRITE_TIMEOUT))?;
+    tracer.connected();
+    stream.write_all(&encode(&Message::Hello { version: T::VERSION })?)?;
     let mut requests = BufReader::new(stream);
-    while let Some(line) = next_line(&mut requests) {
+    loop {
+        let line = next_line(tracer, &mut requests)?;
         // A later daemon's new request gets an empty answer.
-        let messages = serde_json::from_slice(&line).map(|request| answer(cuda, request)).unwrap_or_default();
+        let messages =
+            serde_json::from_slice(&line).map(|request| tracer.answer(request)).unwrap_or_default();
         for message in messages.into_iter().chain([Message::Done]) {
             stream.write_all(&encode(&message)?)?;
         }
     }
-    Ok(())
 }
 
-fn next_line(requests: &mut impl BufRead) -> Option<Vec<u8>> {
-    let (mut line, mut limited) = (Vec::new(), requests.take(MAX_REQUEST_BYTES));
-    while limited.read_until(b'\n', &mut line).is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock) {
-        follow_libraries();
-    }
-    line.ends_with(b"\n").then_some(line)
-}
-
-fn answer(cuda: &Cuda, request: Request) -> Vec<Message> {
-    let length = |millis| Duration::from_millis(millis).min(LONGEST_WINDOW);
-    let _ = if_quiet(|| cuda.stay_out_of_captures());
-    match request {
-        Request::Trace { millis } => match trace::window(cuda, length(millis)) {
-            Ok(windows) => windows.into_iter().map(Message::Trace).collect(),
-            Err(reason) => {
-                let uuids = || {
-                    cuda.devices_in_use()
-                        .into_iter()
-                        .filter_map(|device| cuda.uuid(device).ok())
-                        .collect::<Vec<_>>()
-                };
-                let uuids = if_quiet(uuids).unwrap_or_default();
-                uuids.into_iter().map(|uuid| Message::Failed { uuid, reason: reason.clone() }).collect()
-            }
-        },
-        Request::Range { uuid, millis, mut sets } => {
-            sets.truncate(MAX_SETS);
-            let mut windows = Vec::new();
-            let failure =
-                range::Rotation { cuda, uuid: &uuid, length: length(millis) }.run(&sets, &mut windows).err();
-            windows
-                .into_iter()
-                .map(Message::Range)
-                .chain(failure.map(|reason| Message::Failed { uuid, reason }))
-                .collect()
+fn next_line(tracer: &mut impl Tracer, requests: &mut BufReader<&UnixStream>) -> io::Result<Vec<u8>> {
+    let stream = *requests.get_ref();
+    let mut limited = requests.take(MAX_REQUEST_BYTES);
+    let mut line = Vec::new();
+    while !gate::is_exiting() {
+        stream.set_read_timeout(Some(tracer.tend().clamp(Duration::from_millis(1), REST)))?;
+        match limited.read_until(b'\n', &mut line) {
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
+            Ok(_) if line.ends_with(b"\n") => return Ok(line),
+            _ => break,
         }
     }
+    Err(io::ErrorKind::UnexpectedEof.into())
 }

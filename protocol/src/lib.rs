@@ -6,18 +6,26 @@
 mod cublas_log;
 mod kernel;
 mod message;
+mod steps;
 mod window;
 
 pub use kernel::{DataType, GemmCall, Kernel, TensorMap};
 pub use message::{CounterSet, Message, Request, encode};
+pub use steps::{StepKind, StepReport};
 pub use window::{DeviceLimits, Launch, RangeWindow, TraceWindow};
 
-/// Sent in [`Message::Hello`].
+/// A probe that only traces windows sends this in [`Message::Hello`].
 pub const VERSION: u32 = 1;
+/// A probe that sends this version, or a later one, also answers [`Request::Steps`].
+pub const STEPS_VERSION: u32 = 2;
 
 /// Names the socket, for the daemon and the probe alike.
 pub const SOCKET_VARIABLE: &str = "HOPPER__PROBE__SOCKET";
 pub const DEFAULT_SOCKET: &str = "/run/hopper-exporter/probe/probe.sock";
+
+/// The probe's file. It is preloaded, or named in [`INJECTION_VARIABLE`] to trace with CUPTI.
+pub const LIBRARY_NAME: &str = "libhopper_probe.so";
+pub const INJECTION_VARIABLE: &str = "CUDA_INJECTION64_PATH";
 
 pub const MAX_MESSAGE_BYTES: usize = 4 << 20;
 /// Distinct kernels in a window.
@@ -28,3 +36,9 @@ pub const MAX_LAUNCHES: usize = 32_768;
 pub const MAX_NAME_BYTES: usize = 4096;
 /// Tensor maps kept for one launch.
 pub const MAX_TENSOR_MAPS: usize = 8;
+/// Kinds of step in a report.
+pub const MAX_STEP_KINDS: usize = 1024;
+/// Timed steps in a report. Together they have at most [`MAX_LAUNCHES`].
+pub const MAX_TIMED_STEPS: usize = 64;
+/// The kernels that a kind of step names to tell its rows.
+pub const MAX_ROW_KERNELS: usize = 3;

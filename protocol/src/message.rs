@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{RangeWindow, TraceWindow};
+use crate::{RangeWindow, StepReport, TraceWindow};
 
 /// From the daemon. A probe traces only when asked.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -12,6 +12,9 @@ pub enum Request {
     Trace { millis: u64 },
     /// Answered by a [`Message::Range`] per set or a [`Message::Failed`], then [`Message::Done`].
     Range { uuid: String, millis: u64, sets: Vec<CounterSet> },
+    /// Answered by a [`Message::Steps`] per device in use, then [`Message::Done`]. It also lets the
+    /// probe time a few steps over the next `millis`, for its next answer.
+    Steps { millis: u64 },
 }
 
 /// Counters to read in one pass. Those that do not fit beside the earlier ones are left out.
@@ -39,6 +42,7 @@ pub enum Message {
     },
     /// Ends the answer to a request.
     Done,
+    Steps(StepReport),
 }
 
 /// One line of the protocol, with its newline.

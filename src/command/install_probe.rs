@@ -6,8 +6,8 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
+use hopper_protocol::LIBRARY_NAME;
 
-pub const FILE_NAME: &str = "libhopper_probe.so";
 const LIBRARY: &[u8] = include_bytes!(env!("HOPPER_PROBE_LIBRARY"));
 
 #[derive(Debug, clap::Args)]
@@ -21,12 +21,12 @@ pub fn run(args: Args) -> anyhow::Result<()> {
 
 /// The library's absolute path.
 pub(super) fn install(folder: &Path) -> anyhow::Result<PathBuf> {
-    write(folder).with_context(|| format!("cannot write {FILE_NAME} to {}", folder.display()))
+    write(folder).with_context(|| format!("cannot write {LIBRARY_NAME} to {}", folder.display()))
 }
 
 /// Writing into a mapped library would crash the processes that use it, so the file is replaced whole.
 fn write(folder: &Path) -> io::Result<PathBuf> {
-    let path = std::path::absolute(folder)?.join(FILE_NAME);
+    let path = std::path::absolute(folder)?.join(LIBRARY_NAME);
     if fs::read(&path).is_ok_and(|found| found == LIBRARY) {
         return Ok(path);
     }

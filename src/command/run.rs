@@ -1,54 +1,78 @@
-//! `run`: becomes the workload, with the probe set to load when CUDA starts.
+//! `run`: becomes the workload, with the probe preloaded, or set to load when CUDA starts.
 
 use std::env;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
+use hopper_protocol::{INJECTION_VARIABLE, LIBRARY_NAME, SOCKET_VARIABLE};
 
 use super::{ConfigArg, install_probe};
 
-const INJECTION: &str = "CUDA_INJECTION64_PATH";
+const PRELOAD_VARIABLE: &str = "LD_PRELOAD";
+/// The loader splits its list at these, and has no way to quote them.
+const PRELOAD_SEPARATORS: &[u8] = b": ";
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
     #[command(flatten)]
     config: ConfigArg,
+    /// Trace with CUPTI, which range counters need and which slows serving. `range.enabled` implies it
+    #[arg(long)]
+    cupti: bool,
     /// The workload and its arguments
     #[arg(required = true, trailing_var_arg = true)]
     command: Vec<OsString>,
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
-    let socket = std::path::absolute(args.config.load()?.probe.socket)?;
+    let settings = args.config.load()?;
     let mut command = Command::new(&args.command[0]);
-    command.args(&args.command[1..]).env(hopper_protocol::SOCKET_VARIABLE, socket);
+    command.args(&args.command[1..]).env(SOCKET_VARIABLE, std::path::absolute(settings.probe.socket)?);
     // The workload runs, with the probe or without.
-    match probe() {
-        Ok(library) => _ = command.env(INJECTION, library),
+    match variable(args.cupti || settings.range.enabled) {
+        Ok((name, value)) => _ = command.env(name, value),
         Err(error) => eprintln!("hopper-exporter: running without the probe: {error:#}"),
     }
     Err(command.exec()).with_context(|| format!("cannot run {}", args.command[0].display()))
 }
 
-fn probe() -> anyhow::Result<PathBuf> {
-    if let Some(rival) = rival() {
-        bail!("it gives way to {rival}");
-    }
-    cache()
+/// The variable that puts the probe in the workload, and its value.
+fn variable(cupti: bool) -> anyhow::Result<(&'static str, OsString)> {
+    ensure!(!hopper_cupti::is_under_nsight_compute(), "it gives way to Nsight Compute");
+    let injected = env::var_os(INJECTION_VARIABLE).filter(|path| !path.is_empty());
+    let library = cache()
         .and_then(|folder| install_probe::install(&folder))
-        .context("set XDG_CACHE_HOME to a folder that can be written")
+        .context("set XDG_CACHE_HOME to a folder that can be written")?;
+    match injected {
+        Some(path) if is_probe(&path) => Ok((INJECTION_VARIABLE, library.into())),
+        Some(other) if cupti => {
+            bail!("CUDA loads one injected library, and it gives way to {}", other.display())
+        }
+        None if cupti => Ok((INJECTION_VARIABLE, library.into())),
+        _ => Ok((PRELOAD_VARIABLE, preload(library)?)),
+    }
 }
 
-/// CUDA loads one injected library.
-fn rival() -> Option<String> {
-    let injected = env::var_os(INJECTION).map(PathBuf::from).filter(|path| !path.as_os_str().is_empty());
-    let other = injected
-        .filter(|path| !path.ends_with(install_probe::FILE_NAME))
-        .map(|path| path.display().to_string());
-    other.or_else(|| hopper_cupti::is_under_nsight_compute().then(|| "Nsight Compute".into()))
+/// The probe comes first: a `dlsym` hook before it may go straight to glibc, and hide every launch.
+fn preload(library: PathBuf) -> anyhow::Result<OsString> {
+    let is_separator = |byte: &u8| PRELOAD_SEPARATORS.contains(byte);
+    ensure!(
+        !library.as_os_str().as_bytes().iter().any(is_separator),
+        "{PRELOAD_VARIABLE} cannot name {}: set XDG_CACHE_HOME to a path with no space or colon",
+        library.display()
+    );
+    let others = env::var_os(PRELOAD_VARIABLE).unwrap_or_default();
+    let others = others.as_bytes().split(is_separator).map(OsStr::from_bytes);
+    let others = others.filter(|path| !path.is_empty() && !is_probe(path));
+    Ok(env::join_paths([library.as_os_str()].into_iter().chain(others))?)
+}
+
+fn is_probe(path: &OsStr) -> bool {
+    Path::new(path).ends_with(LIBRARY_NAME)
 }
 
 /// A folder of the user's own: a library in a shared one could be swapped.

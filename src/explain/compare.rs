@@ -105,7 +105,7 @@ fn per_step(device: &Device, total: impl Fn(&TraceTotals) -> Option<f64>) -> Opt
 }
 
 fn rows_per_step(device: &Device) -> Option<f64> {
-    per_step(device, |trace| Some(trace.step_rows as f64))
+    device.trace.as_ref()?.rows_per_step()
 }
 
 fn changes(devices: Sides<&Device>) -> Vec<Change> {

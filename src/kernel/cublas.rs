@@ -3,8 +3,8 @@
 use hopper_protocol::GemmCall;
 
 use super::gemm::size;
-use super::name::dimensions;
 use super::{Axis, Gemm, Shape, Tile};
+use hopper_names::name::dimensions;
 
 /// Parts of the names of the kernels that cuBLAS runs a matmul with.
 const MARKS: &[&str] = &[

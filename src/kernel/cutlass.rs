@@ -3,8 +3,8 @@
 use hopper_protocol::TensorMap;
 
 use super::gemm::size;
-use super::name::{arguments, constant};
 use super::{Axis, Gemm, Shape, Tile};
+use hopper_names::name::{arguments, constant};
 
 /// A GEMM of vLLM, SGLang or PyTorch. Only vLLM's names say whether the operands are swapped.
 pub fn gemm(name: &str, maps: &[TensorMap]) -> Option<Gemm> {

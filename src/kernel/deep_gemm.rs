@@ -3,8 +3,8 @@
 use hopper_protocol::TensorMap;
 
 use super::gemm::size;
-use super::name::{arguments, constant, split};
 use super::{Axis, Gemm, Shape, Tile};
+use hopper_names::name::{arguments, constant, split};
 
 /// The instruction's M, also in a lower block.
 const WGMMA_M: u32 = 64;

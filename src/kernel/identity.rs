@@ -2,7 +2,7 @@
 
 use hopper_protocol::Kernel;
 
-use super::{Family, Gemm, Place, Role, Work, cublas, cutlass, deep_gemm, demangle, family, marlin};
+use super::{Family, Gemm, Place, Role, Work, cublas, cutlass, deep_gemm, marlin};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Identity {
@@ -17,8 +17,8 @@ pub struct Identity {
 
 impl Identity {
     pub fn of(kernel: &Kernel) -> Self {
-        let name = demangle::demangle(&kernel.name);
-        let (family, mut work) = family::classify(&name);
+        let name = hopper_names::demangle(&kernel.name);
+        let (family, mut work) = hopper_names::classify(&name);
         if family == Family::DeepGemm && work == Work::Gemm && deep_gemm::is_grouped(&name) {
             work = Work::ExpertGemm;
         }

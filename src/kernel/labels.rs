@@ -20,44 +20,6 @@ use strum::{Display, EnumIter, IntoStaticStr};
 )]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
-pub enum Family {
-    Nvjet,
-    Xmma,
-    Cutlass,
-    DeepGemm,
-    Machete,
-    Marlin,
-    TritonMoe,
-    /// A GEMM by its name, whose tile is not known.
-    OtherGemm,
-    FlashAttention,
-    Flashinfer,
-    Cudnn,
-    Nccl,
-    CustomAllReduce,
-    Norm,
-    Sampling,
-    Elementwise,
-    Other,
-}
-
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Hash,
-    Serialize,
-    Deserialize,
-    Display,
-    EnumIter,
-    IntoStaticStr,
-)]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case")]
 pub enum Role {
     Qkv,
     Attention,

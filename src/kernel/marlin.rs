@@ -1,7 +1,7 @@
 //! Marlin, the mma.sync kernel for quantized weights.
 
-use super::name::{arguments, constant, split};
 use super::{Axis, Gemm, Shape, Tile};
+use hopper_names::name::{arguments, constant, split};
 
 /// The rows of the highest tile. A GEMM with more is one launch for its full tiles and one for the rest.
 pub const MOST_ROWS: u32 = 64;

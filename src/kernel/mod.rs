@@ -2,20 +2,20 @@
 
 mod cublas;
 mod cutlass;
+mod damage;
 mod deep_gemm;
-mod demangle;
-mod family;
 mod gemm;
 mod identity;
 mod labels;
 mod marlin;
-mod name;
 mod roles;
 mod steps;
 mod structure;
 
-pub use family::Work;
+pub use damage::drop_borrowed_shapes;
 pub use gemm::{Axis, Gemm, Shape, Tile};
+pub use hopper_names::{Family, Work};
 pub use identity::Identity;
-pub use labels::{Family, Role, RowClass};
+pub use labels::{Role, RowClass};
+pub use steps::rows_of_graph;
 pub use structure::{Place, Structure};

@@ -2,24 +2,11 @@
 
 use std::ops::Range;
 
-use hopper_protocol::Launch;
+use hopper_names::RowGrid;
+use hopper_protocol::{Kernel, Launch};
 
 use super::structure::{Run, commonest};
-use super::{Family, Role, name};
-
-/// Kernels of vLLM, FlashInfer and PyTorch that launch one block for each row of their input.
-const BLOCK_PER_ROW: &[&str] = &[
-    "rms_norm_kernel",
-    "rms_norm_static_fp8_quant_kernel",
-    "rms_norm_dynamic_per_token_quant_kernel",
-    "rms_norm_per_block_quant_kernel",
-    "dynamic_per_token_scaled_fp8_quant_kernel",
-    "act_and_mul_kernel",
-    "rotary_embedding_kernel",
-    "::RMSNormKernel",
-    "FusedAddRMSNormKernel",
-    "vectorized_layer_norm_kernel",
-];
+use super::{Family, Identity, Role};
 
 /// The rows that a kernel's grid tells.
 #[derive(Clone, Copy)]
@@ -31,16 +18,25 @@ pub struct GridRows {
 
 impl GridRows {
     pub fn of(name: &str, grid: [u32; 3]) -> Option<Self> {
-        let [rows @ 1..=u32::MAX, 1, 1] = grid else { return None };
-        let function = name::split(name).0;
-        let in_graphs_only = function.contains("reshape_and_cache_flash_kernel");
-        let tells = in_graphs_only || BLOCK_PER_ROW.iter().any(|part| function.contains(part));
-        tells.then_some(Self { rows, in_graphs_only })
+        let kind = RowGrid::of(name)?;
+        Some(Self { rows: kind.rows(grid)?, in_graphs_only: kind == RowGrid::CacheWrite })
     }
 
     pub fn rows_in(self, launch: &Launch) -> Option<u32> {
         (!self.in_graphs_only || launch.graph_launch != 0).then_some(self.rows)
     }
+}
+
+/// The rows of a graph, from its first GEMMs or else from a grid.
+pub fn rows_of_graph<'a>(kernels: impl Iterator<Item = (&'a Kernel, &'a Identity)> + Clone) -> Option<u32> {
+    let mut gemms = kernels.clone().filter(|(_, identity)| identity.work.is_gemm());
+    let mut grids = kernels.filter_map(|(kernel, identity)| GridRows::of(&identity.name, kernel.grid));
+    gemms.find_map(|(_, identity)| rows_of_gemm(identity)).or_else(|| Some(grids.next()?.rows))
+}
+
+fn rows_of_gemm(kernel: &Identity) -> Option<u32> {
+    let shape = kernel.gemm.oriented_shape();
+    shape.rows?.checked_mul(shape.batch)
 }
 
 struct Layer {
@@ -109,10 +105,7 @@ fn layer(runs: &[Run], roles: &[Role], range: Range<usize>) -> Layer {
     let placed = || runs[range.clone()].iter().zip(&roles[range.clone()]);
     let projections =
         placed().filter(|(_, role)| matches!(role, Role::Qkv | Role::OProj | Role::GateUp | Role::Down));
-    let of_gemms = commonest(projections.filter_map(|(run, _)| {
-        let shape = run.kernel.gemm.oriented_shape();
-        shape.rows?.checked_mul(shape.batch)
-    }));
+    let of_gemms = commonest(projections.filter_map(|(run, _)| rows_of_gemm(run.kernel)));
     // Norms of heads and activations of experts have a multiple of the rows.
     let of_grids = || placed().filter_map(|(run, _)| run.grid_rows).min();
     Layer {

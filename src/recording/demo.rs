@@ -120,7 +120,7 @@ fn moved_to(gpu: &Gpu, event: &Event) -> Event {
         Event::Reading(reading) => reading.device = id,
         Event::Counters(window) => window.uuid = id.uuid,
         Event::Xid { uuid, .. } => *uuid = id.uuid,
-        Event::Trace { from, .. } | Event::Range { from, .. } => {
+        Event::Trace { from, .. } | Event::Steps { from, .. } | Event::Range { from, .. } => {
             (from.device, from.connection) = (id, gpu.index.into())
         }
         Event::RoleCounters { device, .. } | Event::Status { device: Some(device), .. } => *device = id,

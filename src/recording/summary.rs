@@ -8,7 +8,7 @@ use crate::kernel::Role;
 use crate::sample::{DeviceId, Event, Field, Health, Source};
 use crate::snapshot::{Device, PodUse, Snapshot};
 use crate::store::Store;
-use crate::view::{KernelSummary, Mean, View, of_trace};
+use crate::view::{KernelSummary, Mean, View, of_steps, of_trace};
 
 const TOP_KERNELS: usize = 20;
 /// Distinct kernels followed per device. Those with the least time make room.
@@ -31,6 +31,9 @@ pub fn summarize(path: &Path) -> Result<Snapshot, RecordingError> {
             }
             Event::Trace { from, window } => {
                 history.0.entry(from.device.clone()).or_default().add_kernels(of_trace(window).kernels);
+            }
+            Event::Steps { from, report } => {
+                history.0.entry(from.device.clone()).or_default().add_kernels(of_steps(report).kernels);
             }
             _ => {}
         }

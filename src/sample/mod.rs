@@ -10,7 +10,7 @@ mod pods;
 mod standing;
 mod status;
 
-use hopper_protocol::{RangeWindow, TraceWindow};
+use hopper_protocol::{RangeWindow, StepReport, TraceWindow};
 use serde::{Deserialize, Serialize};
 
 pub use counters::{Counter, CounterTimeline, CounterWindow};
@@ -45,6 +45,10 @@ pub enum Event {
     Trace {
         from: Sender,
         window: TraceWindow,
+    },
+    Steps {
+        from: Sender,
+        report: StepReport,
     },
     Range {
         from: Sender,

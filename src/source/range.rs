@@ -69,7 +69,7 @@ impl Range {
         match answer.failures.into_iter().next() {
             Some((_, reason)) => Health::broken(
                 reason,
-                "the serving process needs the counter privilege, and no other profiler may run",
+                "the serving process needs the CUPTI tracer and the counter privilege, and no other profiler may run",
             ),
             None => Health::Up,
         }

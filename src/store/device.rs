@@ -15,7 +15,7 @@ use crate::sample::{
     Source,
 };
 use crate::snapshot::{Device, Xid};
-use crate::view::{TraceTotals, View, Views, measured, of_trace};
+use crate::view::{TraceTotals, TraceViews, View, Views, measured, of_trace};
 
 /// Each code costs two series.
 const MAX_XID_CODES: usize = 32;
@@ -68,11 +68,10 @@ impl DeviceState {
         &mut self,
         from: &Sender,
         pod: Option<Pod>,
-        window: &TraceWindow,
+        views: TraceViews,
         at: f64,
         periods: &Periods,
     ) -> Refused {
-        let views = of_trace(window);
         in_range(views.totals.is_possible())?;
         self.count_seconds(Source::Probe, views.totals.sampled_seconds)?;
         self.traces.take(from.connection, pod, views, at, periods.trace_life());

@@ -11,8 +11,9 @@ use std::collections::BTreeMap;
 
 use self::device::DeviceState;
 use self::expiring::Expiring;
-use crate::sample::{DeviceId, Event, Gpu, Health, Holder, Periods, Rejection, Sample, Source};
+use crate::sample::{DeviceId, Event, Gpu, Health, Holder, Periods, Rejection, Sample, Sender, Source};
 use crate::snapshot::{Device, Snapshot};
+use crate::view::{TraceViews, of_steps, of_trace};
 
 pub struct Store {
     periods: Periods,
@@ -61,13 +62,8 @@ impl Store {
                     state.take_counters(window, at, &periods)
                 });
             }
-            Event::Trace { from, window } => {
-                let holders = self.holders.get(at).map_or(&[][..], Vec::as_slice);
-                let pod = traces::pod_of(from, holders);
-                self.on_device(Source::Probe, &from.device, |state| {
-                    state.take_trace(from, pod, window, at, &periods)
-                });
-            }
+            Event::Trace { from, window } => self.take_trace(from, of_trace(window), at),
+            Event::Steps { from, report } => self.take_trace(from, of_steps(report), at),
             Event::Range { from, window } => {
                 self.on_device(Source::Range, &from.device, |state| state.take_range(window, at, &periods));
             }
@@ -157,7 +153,19 @@ impl Store {
                 "look for a hung driver call or process in the daemon's log and in dmesg",
             );
         }
+        if health.is_up() && source == Source::Probe && state.traces.is_damaged(now) {
+            return Health::degraded(
+                "the CUPTI tracer has lost track of eager launches, so their GEMMs have no shape",
+                "restart the workload with the default probe, which does not use CUPTI",
+            );
+        }
         health.clone()
+    }
+
+    fn take_trace(&mut self, from: &Sender, views: TraceViews, at: f64) {
+        let pod = traces::pod_of(from, self.holders.get(at).map_or(&[], Vec::as_slice));
+        let periods = self.periods;
+        self.on_device(Source::Probe, &from.device, |state| state.take_trace(from, pod, views, at, &periods));
     }
 
     fn take_inventory(&mut self, gpus: &[Gpu]) {

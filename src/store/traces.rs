@@ -28,6 +28,7 @@ struct Process {
     pod: Option<PodKey>,
     totals: TraceTotals,
     kernels: Vec<KernelSummary>,
+    damaged: bool,
 }
 
 /// The holder that a probe's process runs in. Where UIDs are not known, a device's only holder is
@@ -42,7 +43,7 @@ pub fn pod_of(from: &Sender, holders: &[Holder]) -> Option<Pod> {
 
 impl Traces {
     pub fn take(&mut self, connection: u64, pod: Option<Pod>, views: TraceViews, at: f64, life: f64) {
-        let TraceViews { totals, mut kernels, .. } = views;
+        let TraceViews { totals, mut kernels, damaged, .. } = views;
         let pod = pod.as_ref().map(key);
         self.totals.get_or_insert_default().merge(&totals);
         if let Some(pod) = &pod {
@@ -51,7 +52,8 @@ impl Traces {
         kernels.truncate(TOP_KERNELS);
         kernels.shrink_to_fit();
         self.processes.retain(|_, process| !process.has_expired(at));
-        self.processes.insert(connection, Expiring::new(Process { pod, totals, kernels }, at + life));
+        self.processes
+            .insert(connection, Expiring::new(Process { pod, totals, kernels, damaged }, at + life));
     }
 
     pub fn forget_process(&mut self, connection: u64) {
@@ -70,6 +72,10 @@ impl Traces {
 
     pub fn is_overdue(&self, now: f64) -> bool {
         !self.processes.is_empty() && self.fresh(now).next().is_none()
+    }
+
+    pub fn is_damaged(&self, now: f64) -> bool {
+        self.fresh(now).any(|process| process.damaged)
     }
 
     /// The standing windows added up: all of them, or one pod's.

@@ -66,7 +66,7 @@ impl Facts {
                 let families = [Family::Norm, Family::Elementwise];
                 families.iter().filter_map(|family| trace.by_family.get(family)).map(|one| one.seconds).sum()
             }),
-            rows_per_step: trace.and_then(|trace| ratio(trace.step_rows as f64, trace.step_count() as f64)),
+            rows_per_step: trace.and_then(TraceTotals::rows_per_step),
             nvlink_bytes_per_second: field(Field::NvlinkTransmit),
             clock: field(Field::SmClock).and_then(|clock| ratio(clock, field(Field::MaxSmClock)?)),
             power_capped: throttled(Field::ThrottlePowerCap),

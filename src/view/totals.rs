@@ -7,6 +7,9 @@ use serde::{Deserialize, Serialize};
 use super::Views;
 use crate::kernel::{Family, Role, RowClass};
 
+/// The largest graph that vLLM captures by default.
+pub(super) const MAX_DECODE_ROWS: u32 = 512;
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct KernelTotals {
     pub seconds: f64,
@@ -56,9 +59,73 @@ pub struct TraceTotals {
     /// Their rows, added up.
     #[serde(default)]
     pub decode_rows: u64,
+    /// Only the default probe counts every step.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub counted: Option<CountedSteps>,
+}
+
+/// Every step that ran, timed or not.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct CountedSteps {
+    pub launches: u64,
+    /// The forward passes, of known rows or not.
+    pub steps: u64,
+    /// The passes whose rows are known, by their class.
+    pub by_rows: BTreeMap<RowClass, u64>,
+    /// The rows of those passes, added up.
+    pub rows: u64,
+    /// The passes of at most 512 rows that follow one of the same kind.
+    pub decode_steps: u64,
+    pub decode_rows: u64,
+}
+
+impl CountedSteps {
+    pub fn merge(&mut self, other: &Self) {
+        let add = |sum: &mut u64, part: u64| *sum = sum.saturating_add(part);
+        add(&mut self.launches, other.launches);
+        add(&mut self.steps, other.steps);
+        add(&mut self.rows, other.rows);
+        add(&mut self.decode_steps, other.decode_steps);
+        add(&mut self.decode_rows, other.decode_rows);
+        for (&class, &steps) in &other.by_rows {
+            add(self.by_rows.entry(class).or_default(), steps);
+        }
+    }
+
+    pub fn steps_with_rows(&self) -> u64 {
+        self.by_rows.values().copied().fold(0, u64::saturating_add)
+    }
 }
 
 impl TraceTotals {
+    /// Adds `count` steps. `repeat` says that each had the rows of the step before it.
+    pub(super) fn add_steps(&mut self, rows: u32, count: u64, repeat: bool) {
+        if count == 0 {
+            return;
+        }
+        *self.steps.entry(RowClass::of(rows.into())).or_default() += count;
+        self.step_rows = self.step_rows.saturating_add(count.saturating_mul(rows.into()));
+        if repeat && rows <= MAX_DECODE_ROWS {
+            self.decode_steps += count;
+            self.decode_rows += count * u64::from(rows);
+        }
+    }
+
+    /// Adds a sequence of passes, by their rows, `times` over.
+    pub(super) fn add_passes(&mut self, passes: &[u32], times: u64) {
+        for (index, &rows) in passes.iter().enumerate() {
+            self.add_steps(rows, times, passes[..index].last() == Some(&rows));
+        }
+    }
+
+    /// The mean rows of a step: of all steps where they are counted, or else of the traced ones.
+    pub fn rows_per_step(&self) -> Option<f64> {
+        let counted = self.counted.as_ref().map(|counted| (counted.rows, counted.steps_with_rows()));
+        let (rows, steps) =
+            counted.filter(|&(_, steps)| steps > 0).unwrap_or((self.step_rows, self.step_count()));
+        (steps > 0).then(|| rows as f64 / steps as f64)
+    }
+
     pub fn merge(&mut self, other: &Self) {
         self.sampled_seconds += other.sampled_seconds;
         self.gap_seconds += other.gap_seconds;
@@ -72,6 +139,9 @@ impl TraceTotals {
         self.step_rows += other.step_rows;
         self.decode_steps += other.decode_steps;
         self.decode_rows += other.decode_rows;
+        if let Some(counted) = &other.counted {
+            self.counted.get_or_insert_default().merge(counted);
+        }
     }
 
     /// Whether any GPU could have done this. A tenant's wild window would otherwise swamp the
@@ -81,9 +151,16 @@ impl TraceTotals {
         const MOST_OPERATIONS: f64 = 2e17;
         const MOST_CONCURRENT_KERNELS: f64 = 128.0;
         const MOST_ROWS: u64 = 1 << 32;
+        /// A day of ten million launches or rows a second.
+        const MAX_COUNTED: u64 = 1 << 40;
+        const MAX_SECONDS: f64 = 86_400.0;
+        let counted =
+            self.counted.as_ref().map_or(0, |counted| counted.launches.max(counted.steps).max(counted.rows));
         self.all.issued_operations.max(self.all.operand_bytes) <= MOST_OPERATIONS * self.all.seconds
             && self.all.seconds <= MOST_CONCURRENT_KERNELS * self.sampled_seconds
+            && self.all.seconds <= MAX_SECONDS
             && self.step_rows <= MOST_ROWS
+            && counted <= MAX_COUNTED
     }
 
     pub fn step_count(&self) -> u64 {

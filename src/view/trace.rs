@@ -2,15 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use hopper_protocol::TraceWindow;
+use hopper_protocol::{DeviceLimits, Kernel, Launch, TraceWindow};
 use serde::{Deserialize, Serialize};
 
 use super::gaps::gaps;
 use super::{KernelTotals, KernelViews, Limiter, TraceTotals, View, fill, l2_fit};
-use crate::kernel::{Identity, Place, Role, RowClass, Shape, Structure, Work};
-
-/// The largest graph that vLLM captures by default.
-const MAX_DECODE_ROWS: u32 = 512;
+use crate::kernel::{Identity, Place, Role, RowClass, Shape, Structure, Work, drop_borrowed_shapes};
 
 const LIMITERS: [(Limiter, View); 5] = [
     (Limiter::Registers, View::LimiterRegisters),
@@ -27,6 +24,8 @@ pub struct TraceViews {
     pub kernels: Vec<KernelSummary>,
     /// The role of each launch of the window, in its order.
     pub roles: Vec<Role>,
+    /// The shapes of the window's eager kernels were wrong, and have been left out.
+    pub damaged: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -40,66 +39,77 @@ pub struct KernelSummary {
 
 /// Takes any window without panicking: it may come from a tenant or a damaged file.
 pub fn of_trace(window: &TraceWindow) -> TraceViews {
-    let identities: Vec<_> = window.kernels.iter().map(Identity::of).collect();
+    let mut identities: Vec<_> = window.kernels.iter().map(Identity::of).collect();
+    let damaged = drop_borrowed_shapes(window, &mut identities);
     let structure = Structure::of(&window.kernels, &identities, &window.launches);
     let mut totals = time_totals(window);
-    count_steps(&structure.steps, &mut totals);
-    let mut summaries = BTreeMap::new();
-    for ((index, place), usage) in usage(window, &structure.places) {
-        let identity = &identities[index];
-        let gemm = identity.gemm_at(place);
-        let views = KernelViews::of(&window.kernels[index], identity, &gemm, None, &window.limits);
-        let part = kernel_totals(&views, identity.work, &gemm.shape, place.role, usage);
-        totals.all.merge(&part);
-        totals.by_role.entry(place.role).or_default().merge(&part);
-        totals.by_family.entry(identity.family).or_default().merge(&part);
-        if let Some(rows) = place.rows {
-            totals.by_rows.entry(RowClass::of(rows.into())).or_default().merge(&part);
-        }
-        let first = KernelSummary { views, role: place.role, launches: 0, seconds: 0.0 };
-        let summary = summaries.entry((index, place.role)).or_insert(first);
-        summary.launches += usage.launches;
-        summary.seconds += usage.seconds;
-    }
-    let mut kernels: Vec<_> = summaries.into_values().collect();
-    kernels.sort_by(|a, b| b.seconds.total_cmp(&a.seconds));
-    TraceViews { totals, kernels, roles: structure.places.iter().map(|place| place.role).collect() }
+    totals.add_passes(&structure.steps, 1);
+    let mut accumulator = Accumulator::new(&window.kernels, &identities, &window.limits);
+    accumulator.add(&window.launches, &structure.places, 1.0);
+    let roles = structure.places.iter().map(|place| place.role).collect();
+    TraceViews { roles, damaged, ..accumulator.finish(totals) }
 }
 
-fn count_steps(steps: &[u32], totals: &mut TraceTotals) {
-    for &rows in steps {
-        *totals.steps.entry(RowClass::of(rows.into())).or_default() += 1;
-        totals.step_rows += u64::from(rows);
-    }
-    for pair in steps.windows(2).filter(|pair| pair[0] == pair[1] && pair[1] <= MAX_DECODE_ROWS) {
-        totals.decode_steps += 1;
-        totals.decode_rows += u64::from(pair[1]);
-    }
+/// Adds up the launches of each kernel in each place, and then takes their views.
+pub(super) struct Accumulator<'a> {
+    kernels: &'a [Kernel],
+    identities: &'a [Identity],
+    limits: &'a DeviceLimits,
+    usage: BTreeMap<(usize, Place), Usage>,
 }
 
 #[derive(Clone, Copy, Default)]
 struct Usage {
-    launches: u64,
+    launches: f64,
     seconds: f64,
 }
 
-fn seconds(nanoseconds: u64) -> f64 {
-    nanoseconds as f64 / 1e9
-}
+impl<'a> Accumulator<'a> {
+    /// `identities` are those of `kernels`.
+    pub fn new(kernels: &'a [Kernel], identities: &'a [Identity], limits: &'a DeviceLimits) -> Self {
+        Self { kernels, identities, limits, usage: BTreeMap::new() }
+    }
 
-/// The launches of each kernel in each place, the most time first.
-fn usage(window: &TraceWindow, places: &[Place]) -> Vec<((usize, Place), Usage)> {
-    let mut groups = BTreeMap::<_, Usage>::new();
-    for (launch, &place) in window.launches.iter().zip(places) {
-        if (launch.kernel as usize) < window.kernels.len() {
-            let usage = groups.entry((launch.kernel as usize, place)).or_default();
-            usage.launches += 1;
-            usage.seconds += seconds(launch.duration_ns);
+    /// Each launch counts `weight` times.
+    pub fn add(&mut self, launches: &[Launch], places: &[Place], weight: f64) {
+        for (launch, &place) in launches.iter().zip(places) {
+            if (launch.kernel as usize) < self.kernels.len() {
+                let usage = self.usage.entry((launch.kernel as usize, place)).or_default();
+                usage.launches += weight;
+                usage.seconds += weight * seconds(launch.duration_ns);
+            }
         }
     }
-    let mut groups: Vec<_> = groups.into_iter().collect();
-    groups.sort_by(|a, b| b.1.seconds.total_cmp(&a.1.seconds));
-    groups
+
+    /// Adds the kernels to `totals`, which has the times and the steps.
+    pub fn finish(self, mut totals: TraceTotals) -> TraceViews {
+        let mut groups: Vec<_> = self.usage.into_iter().collect();
+        groups.sort_by(|a, b| b.1.seconds.total_cmp(&a.1.seconds));
+        let mut summaries = BTreeMap::new();
+        for ((index, place), usage) in groups {
+            let identity = &self.identities[index];
+            let gemm = identity.gemm_at(place);
+            let views = KernelViews::of(&self.kernels[index], identity, &gemm, None, self.limits);
+            let part = kernel_totals(&views, identity.work, &gemm.shape, place.role, usage);
+            totals.all.merge(&part);
+            totals.by_role.entry(place.role).or_default().merge(&part);
+            totals.by_family.entry(identity.family).or_default().merge(&part);
+            if let Some(rows) = place.rows {
+                totals.by_rows.entry(RowClass::of(rows.into())).or_default().merge(&part);
+            }
+            let first = KernelSummary { views, role: place.role, launches: 0, seconds: 0.0 };
+            let summary = summaries.entry((index, place.role)).or_insert(first);
+            summary.launches += part.launches;
+            summary.seconds += part.seconds;
+        }
+        let mut kernels: Vec<_> = summaries.into_values().collect();
+        kernels.sort_by(|a, b| b.seconds.total_cmp(&a.seconds));
+        TraceViews { totals, kernels, ..TraceViews::default() }
+    }
+}
+
+pub(super) fn seconds(nanoseconds: u64) -> f64 {
+    nanoseconds as f64 / 1e9
 }
 
 /// A window without launches is idle: it has no view, and no time between kernels.
@@ -115,7 +125,7 @@ fn time_totals(window: &TraceWindow) -> TraceTotals {
 
 fn kernel_totals(kernel: &KernelViews, work: Work, shape: &Shape, role: Role, usage: Usage) -> KernelTotals {
     let Usage { launches, seconds } = usage;
-    let mut totals = KernelTotals { seconds, launches, ..Default::default() };
+    let mut totals = KernelTotals { seconds, launches: launches.round() as u64, ..Default::default() };
     let mut add = |view, value: Option<f64>| totals.views.add(view, value, seconds);
     add(View::SmCoverage, kernel.sm_coverage);
     add(View::TheoreticalOccupancy, kernel.theoretical_occupancy);
@@ -132,9 +142,9 @@ fn kernel_totals(kernel: &KernelViews, work: Work, shape: &Shape, role: Role, us
         totals.gemm_seconds = seconds;
     }
     if let Some((fill, useful)) = kernel.fragment_fill.zip(fill::useful_operations(shape)) {
-        totals.useful_operations = useful * launches as f64;
+        totals.useful_operations = useful * launches;
         totals.issued_operations = totals.useful_operations / fill;
-        totals.operand_bytes = l2_fit::operand_bytes(shape).unwrap_or(0.0) * launches as f64;
+        totals.operand_bytes = l2_fit::operand_bytes(shape).unwrap_or(0.0) * launches;
     }
     totals
 }

@@ -57,21 +57,44 @@ fn control_commands_say_what_is_missing() {
     assert!(text(&daemon.control(&["pause", "--for", "2days"])).contains("24 hours"));
 }
 
+/// What the workload finds in `LD_PRELOAD` and in `CUDA_INJECTION64_PATH`, with PROBE for the probe's path.
+fn variables_under_run(options: &[&str], variables: &[(&str, &str)]) -> String {
+    let cache = tempfile::tempdir().unwrap();
+    let mut run = command();
+    run.arg("run").args(options).env("XDG_CACHE_HOME", cache.path()).env_remove("LD_PRELOAD");
+    run.args(["--", "sh", "-c", "printf %s \"$LD_PRELOAD|$CUDA_INJECTION64_PATH\"; exit 3"]);
+    let output = run.envs(variables.iter().copied()).output().unwrap();
+    assert_eq!(output.status.code(), Some(3));
+    let probe = cache.path().join("hopper-exporter/libhopper_probe.so");
+    let found = String::from_utf8(output.stdout).unwrap().replace(probe.to_str().unwrap(), "PROBE");
+    assert!(!found.contains("PROBE") || fs::read(probe).unwrap().starts_with(b"\x7fELF"));
+    found
+}
+
 #[test]
 fn run_becomes_the_workload_and_gives_way_to_profilers() {
-    let cache = tempfile::tempdir().unwrap();
-    let run = |variables: &[(&str, &str)]| {
-        let mut run = command();
-        run.args(["run", "--", "sh", "-c", "printf %s \"$CUDA_INJECTION64_PATH\"; exit 3"])
-            .env("XDG_CACHE_HOME", cache.path());
-        let output = run.envs(variables.iter().copied()).output().unwrap();
-        assert_eq!(output.status.code(), Some(3));
-        String::from_utf8(output.stdout).unwrap()
-    };
-    assert!(fs::read(run(&[])).unwrap().starts_with(b"\x7fELF"));
-    assert_eq!(run(&[("CUDA_INJECTION64_PATH", "/other.so")]), "/other.so");
-    assert_eq!(run(&[("XDG_CACHE_HOME", "/dev/null")]), "");
-    assert_eq!(run(&[("NV_COMPUTE_PROFILER_PERFWORKS_DIR", "/ncu")]), "");
+    const OTHER: (&str, &str) = ("CUDA_INJECTION64_PATH", "/other.so");
+    assert_eq!(variables_under_run(&[], &[]), "PROBE|");
+    assert_eq!(variables_under_run(&[], &[OTHER]), "PROBE|/other.so");
+    assert_eq!(variables_under_run(&["--cupti"], &[OTHER]), "|/other.so");
+    assert_eq!(variables_under_run(&[], &[("XDG_CACHE_HOME", "/dev/null")]), "|");
+    assert_eq!(variables_under_run(&[], &[("NV_COMPUTE_PROFILER_PERFWORKS_DIR", "/ncu")]), "|");
+}
+
+#[test]
+fn run_traces_with_cupti_when_asked_in_any_way() {
+    assert_eq!(variables_under_run(&["--cupti"], &[]), "|PROBE");
+    assert_eq!(variables_under_run(&[], &[("HOPPER__RANGE__ENABLED", "true")]), "|PROBE");
+    assert_eq!(variables_under_run(&[], &[("CUDA_INJECTION64_PATH", "/old/libhopper_probe.so")]), "|PROBE");
+}
+
+#[test]
+fn run_keeps_other_preloads_and_replaces_an_older_probe() {
+    let preload = ("LD_PRELOAD", "libm.so.6 /old/libhopper_probe.so:libdl.so.2");
+    assert_eq!(variables_under_run(&[], &[preload]), "PROBE:libm.so.6:libdl.so.2|");
+    let spaced = tempfile::Builder::new().prefix("my cache").tempdir().unwrap();
+    let output = command().args(["run", "true"]).env("XDG_CACHE_HOME", spaced.path()).output().unwrap();
+    assert!(output.status.success() && text(&output).contains("no space or colon"), "{}", text(&output));
 }
 
 #[test]

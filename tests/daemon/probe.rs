@@ -1,61 +1,29 @@
-//! The real probe, loaded by `run` into a process that uses the stand-ins.
+//! The real CUPTI tracer, loaded by `run --cupti` into a process that uses the stand-ins.
 
-use std::io::{BufRead, BufReader, Write};
 use std::path::Path;
-use std::process::{Child, ChildStdout, Command, Stdio};
 
-use harness::{Daemon, eventually};
+use harness::{Daemon, Host, eventually};
 use hopper_exporter::sample::Event;
-use standin_nvml::{Scenario, uuid};
+use standin_nvml::Scenario;
 
 use crate::rig::{Rig, await_state, in_repository, on_gpu, samples, text};
 
-struct Host {
-    child: Child,
-    answers: BufReader<ChildStdout>,
-}
-
 fn compile(rig: &Rig, source: &str, output: &Path, options: &[&str]) {
-    let mut cc = Command::new("cc");
-    cc.arg(in_repository("tests/standin/cupti").join(source)).arg("-o").arg(output);
-    let compiled =
-        cc.arg("-L").arg(&rig.libraries.folder).arg("-l:libcupti.so.13").args(options).output().unwrap();
-    assert!(compiled.status.success(), "{}", text(&compiled));
+    let folder = format!("-L{}", rig.libraries.folder.display());
+    let source = in_repository("tests/standin/cupti").join(source);
+    harness::compile(&source, output, &[&[&folder, "-l:libcupti.so.13"], options].concat());
 }
 
-impl Host {
-    /// It obeys `first` before CUDA starts.
-    fn start(rig: &Rig, first: Option<&str>) -> Self {
-        let program = rig.folder.path().join("host");
-        if !program.exists() {
-            // As PyTorch is linked: the probe must get past imports that are read-only.
-            compile(rig, "host.c", &program, &["-ldl", "-Wl,-z,relro,-z,now"]);
-        }
-        let mut command = harness::command();
-        command.args(["run", "--"]).arg(program).args(first).envs(rig.libraries.environment());
-        command
-            .env("CUDA_VISIBLE_DEVICES", uuid(0))
-            .env("HOPPER__PROBE__SOCKET", rig.socket())
-            .env("XDG_CACHE_HOME", rig.folder.path());
-        let mut child =
-            command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-        rig.node.edit(|scenario| scenario.gpus[0].pids.push(child.id()));
-        Self { answers: BufReader::new(child.stdout.take().unwrap()), child }
+/// The host obeys `first` before CUDA starts.
+fn start_host(rig: &Rig, first: Option<&str>) -> Host {
+    let program = rig.folder.path().join("host");
+    if !program.exists() {
+        // As PyTorch is linked: the probe must get past imports that are read-only.
+        compile(rig, "host.c", &program, &["-ldl", "-Wl,-z,relro,-z,now"]);
     }
-
-    fn order(&mut self, order: &str) -> i32 {
-        writeln!(self.child.stdin.as_ref().unwrap(), "{order}").unwrap();
-        let mut answer = String::new();
-        self.answers.read_line(&mut answer).unwrap();
-        answer.trim().parse().unwrap_or_else(|_| panic!("{order}: the host answered {answer:?}"))
-    }
-
-    /// It ends well, and nothing was printed in it.
-    fn finish(mut self) {
-        let output = self.child.wait_with_output().unwrap();
-        assert!(output.status.success() && output.stderr.is_empty(), "{}", text(&output));
-        assert!(self.answers.fill_buf().unwrap().is_empty());
-    }
+    let mut command = rig.run(&["--cupti"]);
+    command.arg(program).args(first).envs(rig.libraries.environment());
+    rig.start_host(command)
 }
 
 #[track_caller]
@@ -72,7 +40,7 @@ fn one_gpu() -> Rig {
 #[test]
 fn shapes_come_from_captures_and_from_eager_calls() {
     let rig = one_gpu();
-    let mut host = Host::start(&rig, None);
+    let mut host = start_host(&rig, None);
     // The daemon is absent at the capture.
     host.order("graph 1");
     let daemon = rig.launch(&["serve"]).start();
@@ -89,7 +57,7 @@ fn shapes_come_from_captures_and_from_eager_calls() {
 #[test]
 fn data_flows_again_after_the_daemon_is_killed_inside_a_window() {
     let rig = one_gpu();
-    let mut host = Host::start(&rig, None);
+    let mut host = start_host(&rig, None);
     host.order("graph 2");
     let first = rig.launch(&["serve"]).start();
     host.order("await-window");
@@ -102,9 +70,9 @@ fn data_flows_again_after_the_daemon_is_killed_inside_a_window() {
 fn a_window_may_hold_a_capture_a_fork_and_an_exit() {
     let rig = one_gpu();
     let daemon = rig.launch(&["serve"]).start();
-    let mut host = Host::start(&rig, None);
+    let mut host = start_host(&rig, None);
     host.order("await-window");
-    // It outlasts the window, and the stand-in ends the host if tracing is toggled meanwhile.
+    // It would outlast the window, and the stand-in ends the host if tracing is toggled meanwhile.
     host.order("slow-graph 4");
     await_fill(&daemon, 0.5);
     host.order("await-window");
@@ -117,7 +85,7 @@ fn a_window_may_hold_a_capture_a_fork_and_an_exit() {
 fn a_profiler_gets_cupti_even_inside_a_window() {
     let rig = one_gpu();
     let daemon = rig.launch(&["serve"]).start();
-    let mut host = Host::start(&rig, None);
+    let mut host = start_host(&rig, None);
     host.order("eager 8");
     host.order("await-window");
     assert_eq!(host.order("profiler"), 0, "its subscription failed, or tracing was left on");
@@ -132,7 +100,7 @@ fn it_stands_down_for_an_earlier_profiler_and_for_an_old_cupti() {
     {
         let rig = one_gpu();
         rig.libraries.set_mood(mood);
-        let host = Host::start(&rig, first);
+        let host = start_host(&rig, first);
         await_state(&rig.launch(&["serve"]).start(), "probe", 0, "absent", reason);
         host.finish();
     }
@@ -143,7 +111,7 @@ fn two_processes_add_up_and_have_no_range_window() {
     let rig = one_gpu();
     let daemon = rig.launch(&["serve"]).set("range.enabled", "true").start();
     let hosts = ["eager 1", "eager 8"].map(|order| {
-        let mut host = Host::start(&rig, None);
+        let mut host = start_host(&rig, None);
         host.order(order);
         host
     });
@@ -159,7 +127,7 @@ fn two_processes_add_up_and_have_no_range_window() {
 fn a_range_window_gives_every_stall_reason_or_says_why_not() {
     let rig = one_gpu();
     let daemon = rig.launch(&["serve"]).set("range.enabled", "true").set("range.window", "50ms").start();
-    let mut host = Host::start(&rig, None);
+    let mut host = start_host(&rig, None);
     host.order("graph 8");
     await_fill(&daemon, 1.0);
     rig.libraries.set_mood("unprivileged");
@@ -178,7 +146,7 @@ fn a_range_window_gives_every_stall_reason_or_says_why_not() {
 fn a_profiler_that_is_loaded_later_gets_cupti_with_no_daemon() {
     let rig = one_gpu();
     compile(&rig, "profiler.c", &rig.libraries.folder.join("libprofiler.so"), &["-shared", "-fPIC"]);
-    let mut host = Host::start(&rig, None);
+    let mut host = start_host(&rig, None);
     assert_eq!(host.order("late-profiler"), 0);
     host.finish();
 }
@@ -188,7 +156,7 @@ fn a_role_window_has_every_sample_in_order_and_a_trace() {
     let rig = one_gpu();
     let file = rig.folder.path().join("roles.gz");
     let recorder = rig.sampling(&["record", file.to_str().unwrap(), "--listen", "127.0.0.1:0"]).start();
-    let mut host = Host::start(&rig, None);
+    let mut host = start_host(&rig, None);
     host.order("graph 8");
     await_fill(&recorder, 1.0);
     let found = eventually(|| {
@@ -206,7 +174,7 @@ fn a_role_window_has_every_sample_in_order_and_a_trace() {
 #[test]
 fn it_traces_only_in_the_windows_that_it_is_asked_for() {
     let rig = one_gpu();
-    let mut host = Host::start(&rig, None);
+    let mut host = start_host(&rig, None);
     host.order("eager 8");
     assert_eq!(host.order("traced-steps 300"), 0);
     let _daemon = rig.launch(&["serve"]).set("probe.period", "1h").set("probe.window", "1s").start();
@@ -214,4 +182,66 @@ fn it_traces_only_in_the_windows_that_it_is_asked_for() {
     host.order("await-rest");
     assert_eq!(host.order("traced-steps 300"), 0);
     host.finish();
+}
+
+#[test]
+fn a_profiler_that_starts_inside_a_capture_finds_tracing_off() {
+    let rig = one_gpu();
+    let daemon = rig.launch(&["serve"]).set("probe.period", "10s").set("probe.window", "2s").start();
+    let mut host = start_host(&rig, None);
+    host.order("await-window");
+    assert_eq!(host.order("profiler-in-capture"), 0);
+    await_state(&daemon, "probe", 0, "absent", "another profiler");
+    host.finish();
+}
+
+#[test]
+fn a_profiler_ends_a_range_pass() {
+    let rig = one_gpu();
+    let daemon = rig.launch(&["serve"]).set("range.enabled", "true").set("range.window", "2s").start();
+    let mut host = start_host(&rig, None);
+    host.order("graph 8");
+    await_fill(&daemon, 1.0);
+    std::thread::scope(|scope| {
+        let range = scope.spawn(|| daemon.control(&["range"]));
+        assert_eq!(host.order("profiler-in-range"), 0, "the pass was left running");
+        assert!(text(&range.join().unwrap()).contains("starting a profiler"));
+    });
+    host.finish();
+}
+
+#[test]
+fn a_failed_end_of_a_capture_ends_no_other() {
+    let rig = one_gpu();
+    let daemon = rig.launch(&["serve"]).start();
+    let mut host = start_host(&rig, None);
+    host.order("await-window");
+    // The stand-in ends the host if a window starts during the capture.
+    host.order("graph-with-failed-end 4");
+    await_fill(&daemon, 0.5);
+    host.finish();
+}
+
+#[test]
+fn a_cupti_that_is_refused_leaves_room_for_the_frameworks() {
+    let rig = one_gpu();
+    rig.libraries.set_mood("old");
+    let [toolkit, wheel] = ["toolkit", "wheel"].map(|name| rig.folder.path().join(name));
+    let source = in_repository("tests/standin/cupti/second_cupti.c");
+    let library = ["-shared", "-fPIC", "-Wl,-soname,libcupti.so.13"];
+    std::fs::create_dir(&toolkit).unwrap();
+    std::fs::create_dir(&wheel).unwrap();
+    harness::compile(&source, &toolkit.join("libcupti.so.13"), &[&library[..], &["-DOLD"]].concat());
+    harness::compile(&source, &wheel.join("libcupti.so.13"), &[&library[..], &["-DNEW"]].concat());
+    let search = format!("-L{}", wheel.display());
+    let framework = ["-shared", "-fPIC", "-DFRAMEWORK", &search, "-l:libcupti.so.13", "-Wl,-rpath,$ORIGIN"];
+    harness::compile(&source, &wheel.join("libframework.so"), &framework);
+    harness::compile(&source, &rig.folder.path().join("host"), &["-ldl"]);
+    std::fs::rename(rig.libraries.folder.join("libcublasLt.so.13"), toolkit.join("libcublasLt.so.13"))
+        .unwrap();
+    std::fs::remove_file(rig.libraries.cupti()).unwrap();
+
+    let mut command = rig.run(&["--cupti"]);
+    command.arg("./host").current_dir(rig.folder.path()).envs(rig.libraries.environment());
+    assert_eq!(text(&command.output().unwrap()), "the framework loads\n");
 }

@@ -1,9 +1,9 @@
 //! A node of stand-in GPUs, and the repository's recordings.
 
 use std::path::{Path, PathBuf};
-use std::process::Output;
+use std::process::{Command, Output};
 
-use harness::{Daemon, Launch, Scrape, built};
+use harness::{Daemon, Host, Launch, Scrape, built};
 use hopper_exporter::recording::Reader;
 use hopper_exporter::sample::{Event, Sample};
 use hopper_protocol::TraceWindow;
@@ -42,6 +42,21 @@ impl Rig {
             .set("probe.period", "400ms")
             .set("counters.window", "100ms")
             .set("counters.period", "1s")
+    }
+
+    /// `hopper-exporter run` with these options, on GPU 0. The workload's words are still to come.
+    pub fn run(&self, options: &[&str]) -> Command {
+        let mut command = harness::command();
+        command.arg("run").args(options).arg("--").env("CUDA_VISIBLE_DEVICES", uuid(0));
+        command.env("HOPPER__PROBE__SOCKET", self.socket()).env("XDG_CACHE_HOME", self.folder.path());
+        command
+    }
+
+    /// Starts a workload, which the driver then lists on GPU 0.
+    pub fn start_host(&self, command: Command) -> Host {
+        let host = Host::start(command);
+        self.node.edit(|scenario| scenario.gpus[0].pids.push(host.pid()));
+        host
     }
 
     pub fn sampling(&self, args: &[&str]) -> Launch {

@@ -1,5 +1,6 @@
 """What a serving process may do while the probe is tracing it."""
 
+import gc
 import multiprocessing
 import os
 import subprocess
@@ -8,6 +9,7 @@ import time
 import torch
 
 from . import Step, reference
+from .graphs import KEPT
 from .worker import digest
 
 
@@ -48,3 +50,42 @@ def for_nsight(step: Step) -> None:
     torch.cuda.profiler.start()
     step()
     torch.cuda.profiler.stop()
+
+
+def update_graph(step: Step) -> str:
+    """Updates the graph of `graphs.updatable` in place, and returns the digest of its new output."""
+    from cuda.bindings import runtime
+
+    running, other, source = KEPT["updatable"]
+    runtime.cudaGraphExecUpdate(running.raw_cuda_graph_exec(), other.raw_cuda_graph())
+    return digest(source * 3)
+
+
+def fill_memory(step: Step) -> float:
+    """Takes all of the GPU's memory that can be had, and returns the MiB that are left."""
+    from cuda.bindings import runtime
+
+    KEPT["memory"] = []
+    for shift in range(36, 19, -1):
+        while (allocated := runtime.cudaMalloc(1 << shift))[0] == 0:
+            KEPT["memory"].append(allocated[1])
+    runtime.cudaGetLastError()
+    return float(torch.cuda.mem_get_info()[0] / 2**20)
+
+
+def free_memory(step: Step) -> None:
+    from cuda.bindings import runtime
+
+    for address in KEPT.pop("memory"):
+        runtime.cudaFree(address)
+
+
+def count_wrong_sums(step: Step, steps: int) -> int:
+    return sum(bool((step() != 3).any()) for _ in range(steps))
+
+
+def leave_group(step: Step) -> bool:
+    del KEPT["all_reduce"]
+    gc.collect()
+    torch.distributed.destroy_process_group()
+    return True

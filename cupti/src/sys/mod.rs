@@ -4,6 +4,7 @@
 
 #![allow(non_camel_case_types, non_snake_case, non_upper_case_globals)]
 
+pub mod driver;
 mod profiling;
 mod tracing;
 
@@ -19,6 +20,7 @@ pub trait Params {
 pub type Facts = &'static [(&'static str, usize)];
 
 pub const FACTS: [Facts; 4] = [PARAMS_FACTS, RECORD_FACTS, CONSTANT_FACTS, attribute::CONSTANT_FACTS];
+pub const DRIVER_FACTS: [Facts; 2] = [driver::RECORD_FACTS, driver::CONSTANT_FACTS];
 
 macro_rules! records {
     ($facts:ident: $($name:ident { $($field:ident: $type:ty),* $(,)? })*) => {

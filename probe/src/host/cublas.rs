@@ -2,29 +2,33 @@
 
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::sync::OnceLock;
+use std::sync::atomic::AtomicU64;
 
 use hopper_protocol::GemmCall;
 
 use super::objects;
+use crate::settings::Settings;
 
 const TRACE_MASK: c_int = 2;
-/// With one of these set, the logger is the user's.
-const USERS_SETTINGS: [&str; 3] = ["CUBLASLT_LOG_LEVEL", "CUBLASLT_LOG_MASK", "CUBLASLT_LOG_FILE"];
 
 type SetMask = unsafe extern "C" fn(c_int) -> c_int;
 type OnLog = extern "C" fn(c_int, *const c_char, *const c_char);
 
 static SET_MASK: OnceLock<SetMask> = OnceLock::new();
+static LISTENER: OnceLock<fn(GemmCall)> = OnceLock::new();
 
-/// Takes the logger, once the process has loaded cuBLASLt.
-pub fn attach() {
-    if SET_MASK.get().is_none() && USERS_SETTINGS.iter().all(|name| std::env::var_os(name).is_none()) {
+/// Takes the logger, once the process has loaded cuBLASLt. This takes the loader's lock, so it must
+/// not run inside a callback of the driver's.
+pub fn attach(settings: &Settings) {
+    static SCANNED: AtomicU64 = AtomicU64::new(0);
+    if SET_MASK.get().is_none() && !settings.user_logs_cublas && objects::loaded_since(&SCANNED) {
         take_logger().map(|set_mask| SET_MASK.set(set_mask));
     }
 }
 
-/// Logging costs a few microseconds a call.
-pub fn log_shapes(on: bool) {
+/// Switches the logger on with a listener, or off. The first listener serves the whole process.
+pub fn log_shapes(listener: Option<fn(GemmCall)>) {
+    let on = listener.map(|listener| LISTENER.set(listener)).is_some();
     if let Some(set_mask) = SET_MASK.get() {
         // SAFETY: the declared signature, in a library that stays loaded.
         unsafe { set_mask(if on { TRACE_MASK } else { 0 }) };
@@ -53,6 +57,7 @@ extern "C" fn on_log(_level: c_int, _function: *const c_char, message: *const c_
     // SAFETY: cuBLASLt passes a C string that lasts for the call.
     let message = unsafe { CStr::from_ptr(message) };
     let _ = std::panic::catch_unwind(|| {
-        message.to_str().ok().and_then(GemmCall::from_log_line).map(crate::shapes::note_gemm)
+        LISTENER.get()?(GemmCall::from_log_line(message.to_str().ok()?)?);
+        Some(())
     });
 }

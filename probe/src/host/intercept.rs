@@ -5,6 +5,7 @@
 //! in each library that links CUPTI, the imports that claim it are pointed here, and passed on.
 
 use std::ffi::{CStr, c_char, c_void};
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::SeqCst};
 
 use libc::{Elf64_Sym, PT_DYNAMIC, PT_GNU_RELRO};
@@ -17,6 +18,7 @@ const CLAIMS: [(&CStr, Claim); 4] = [
     (c"cuptiActivityRegisterCallbacks", claim::<2>),
     (c"cuptiActivityRegisterCallbacks_v2", claim::<3>),
 ];
+static BEFORE_CLAIM: OnceLock<fn()> = OnceLock::new();
 static REAL: [AtomicUsize; CLAIMS.len()] = [const { AtomicUsize::new(0) }; CLAIMS.len()];
 
 /// Each of them takes at most four pointers, which travel in registers.
@@ -36,16 +38,16 @@ const IMPORT_KINDS: [usize; 4] = [6, 7, 1025, 1026];
 type Relocation = [usize; 3];
 
 extern "C" fn claim<const INDEX: usize>(a: usize, b: usize, c: usize, d: usize) -> u32 {
-    let _ = std::panic::catch_unwind(crate::session::give_way);
+    let _ = BEFORE_CLAIM.get().map(std::panic::catch_unwind);
     // SAFETY: an import is pointed here only after its real function has been stored.
     unsafe { std::mem::transmute::<usize, Claim>(REAL[INDEX].load(SeqCst))(a, b, c, d) }
 }
 
 /// Call it again to cover the libraries loaded since. That is cheap when there are none.
-pub fn watch_for_profilers() {
+pub fn watch_for_profilers(before_claim: fn()) {
     static SCANNED: AtomicU64 = AtomicU64::new(0);
-    let loads = objects::loads();
-    if SCANNED.swap(loads, SeqCst) == loads {
+    BEFORE_CLAIM.get_or_init(|| before_claim);
+    if !objects::loaded_since(&SCANNED) {
         return;
     }
     for object in objects::loaded() {

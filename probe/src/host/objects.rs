@@ -3,6 +3,7 @@
 use std::ffi::{CStr, OsStr, c_int, c_void};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
 use libc::{Elf64_Phdr, dl_phdr_info};
 use libloading::os::unix::Library;
@@ -53,8 +54,14 @@ pub fn loaded() -> Vec<Object> {
     found
 }
 
+/// Whether an object has been loaded since the last call with this counter.
+pub fn loaded_since(seen: &AtomicU64) -> bool {
+    let loads = loads();
+    seen.swap(loads, SeqCst) != loads
+}
+
 /// How many objects the process has ever loaded.
-pub fn loads() -> u64 {
+fn loads() -> u64 {
     unsafe extern "C" fn first(info: *mut dl_phdr_info, _size: usize, loads: *mut c_void) -> c_int {
         // SAFETY: `loads` is the integer below, and `info` is valid during the call.
         unsafe { *loads.cast::<u64>() = (*info).dlpi_adds };

@@ -4,6 +4,7 @@ use std::mem::MaybeUninit;
 use std::os::fd::RawFd;
 use std::ptr;
 use std::sync::atomic::{AtomicBool, AtomicI32, Ordering::SeqCst};
+use std::time::Duration;
 
 static FORKED: AtomicBool = AtomicBool::new(false);
 static FORKS_HELD: AtomicBool = AtomicBool::new(false);
@@ -29,7 +30,7 @@ pub fn between_forks<T>(work: impl FnOnce() -> T) -> T {
 
 extern "C" fn hold_forks() {
     while FORKS_HELD.swap(true, SeqCst) {
-        std::thread::sleep(std::time::Duration::from_micros(20));
+        std::thread::sleep(Duration::from_micros(20));
     }
 }
 
@@ -69,4 +70,12 @@ pub fn spawn_quiet(work: impl FnOnce() + Send + 'static) {
     let _ = std::thread::Builder::new().name("hopper-probe".into()).stack_size(8 << 20).spawn(work);
     // SAFETY: `before` was filled above.
     unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), ptr::null_mut()) };
+}
+
+/// The monotonic clock as of the kernel's last tick. It is several times cheaper than `Instant::now`.
+pub fn coarse_now() -> Duration {
+    let mut now = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: the call writes one `timespec`.
+    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC_COARSE, &mut now) };
+    Duration::new(now.tv_sec as u64, now.tv_nsec as u32)
 }

@@ -9,7 +9,7 @@ use super::views::{Scope, ratio};
 use super::{Families, Labels};
 use crate::kernel::RowClass;
 use crate::snapshot::{Device, PodUse};
-use crate::view::{KernelTotals, TraceTotals, View};
+use crate::view::{CountedSteps, KernelTotals, TraceTotals, View};
 
 /// The views that a breakdown repeats.
 const BROKEN_DOWN: [View; 5] =
@@ -81,12 +81,45 @@ fn all(out: &mut Families, labels: &Labels, totals: &TraceTotals) {
     ] {
         out.counter(name, help, labels, value);
     }
-    let bound = |class: RowClass| class.most().map_or(f64::INFINITY, |rows| rows as f64);
-    let buckets =
-        RowClass::iter().map(|class| (bound(class), totals.steps.get(&class).copied().unwrap_or(0)));
     let help =
         "Computed from shapes: the token rows launched in each traced step, an engine's padding included.";
-    out.histogram("hopper_step_rows", help, labels, buckets, totals.step_rows as f64);
+    out.histogram("hopper_step_rows", help, labels, buckets(&totals.steps), totals.step_rows as f64);
+    if let Some(counted) = &totals.counted {
+        counted_steps(out, "", labels, counted);
+        let help = "Measured: every kernel launch, in graphs and eagerly.";
+        out.counter("hopper_counted_launches_total", help, labels, counted.launches as f64);
+        let help = "Computed from shapes: the token rows launched in every step whose rows are known.";
+        out.histogram(
+            "hopper_counted_step_rows",
+            help,
+            labels,
+            buckets(&counted.by_rows),
+            counted.rows as f64,
+        );
+    }
+}
+
+fn buckets(steps: &BTreeMap<RowClass, u64>) -> impl Iterator<Item = (f64, u64)> {
+    let bound = |class: RowClass| class.most().map_or(f64::INFINITY, |rows| rows as f64);
+    RowClass::iter().map(move |class| (bound(class), steps.get(&class).copied().unwrap_or(0)))
+}
+
+fn counted_steps(out: &mut Families, prefix: &str, labels: &Labels, counted: &CountedSteps) {
+    for (name, help, value) in [
+        ("steps", "Measured: every forward pass, timed or not.", counted.steps),
+        (
+            "decode_steps",
+            "Computed from shapes: every step of at most 512 rows that launched as the step before it did.",
+            counted.decode_steps,
+        ),
+        (
+            "decode_rows",
+            "Computed from shapes: the token rows launched in every decode step, padding included.",
+            counted.decode_rows,
+        ),
+    ] {
+        out.counter(&format!("hopper_{prefix}counted_{name}_total"), help, labels, value as f64);
+    }
 }
 
 fn breakdown<K: Display>(
@@ -154,6 +187,12 @@ fn pod(out: &mut Families, labels: &Labels, holder: &PodUse) {
         ),
     ] {
         out.counter(name, help, &labels, value);
+    }
+    if let Some(counted) = &totals.counted {
+        counted_steps(out, POD.prefix, &labels, counted);
+        let help =
+            "Computed from shapes: the token rows launched in each of a pod's steps whose rows are known.";
+        out.counter("hopper_pod_counted_step_rows_total", help, &labels, counted.rows as f64);
     }
     for view in BY_POD {
         ratio(view).gauge(

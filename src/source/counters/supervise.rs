@@ -101,7 +101,7 @@ fn spawn(context: &Context, device: &DeviceId) -> io::Result<(Child, Receiver<Re
         command.arg("--library").arg(library);
     }
     // CUDA then leaves the other GPUs alone, lost ones too.
-    command.env("CUDA_VISIBLE_DEVICES", &device.uuid).env_remove("CUDA_INJECTION64_PATH");
+    command.env("CUDA_VISIBLE_DEVICES", &device.uuid).env_remove(hopper_protocol::INJECTION_VARIABLE);
     // In a group of its own, Ctrl-C at a terminal reaches the daemon alone.
     let mut child = command
         .process_group(0)

@@ -3,7 +3,7 @@
 use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 
-use hopper_protocol::{Message, Request};
+use hopper_protocol::{Message, Request, STEPS_VERSION};
 
 use super::no_workload;
 use super::peer::Peer;
@@ -53,6 +53,10 @@ impl Connection<'_> {
         };
         tracing::debug!(pid = self.peer.pid, version, "a probe has connected");
         let settings = &self.context.settings.probe;
+        let request = match version {
+            STEPS_VERSION.. => Request::Steps { millis: settings.period.as_millis() as u64 },
+            _ => Request::Trace { millis: settings.window.as_millis() as u64 },
+        };
         let mut due = Instant::now() + FIRST_WINDOW_AFTER;
         loop {
             let job = self.entry.jobs.recv_timeout(due.saturating_duration_since(Instant::now()).min(POLL));
@@ -64,7 +68,7 @@ impl Connection<'_> {
                 let _ = job.answer.send(self.exchange(&job.request)?);
             } else if Instant::now() >= due {
                 due = Instant::now() + jittered(settings.period);
-                let answer = self.exchange(&Request::Trace { millis: settings.window.as_millis() as u64 })?;
+                let answer = self.exchange(&request)?;
                 self.publish(answer);
             }
         }
@@ -82,6 +86,9 @@ impl Connection<'_> {
                 (Some(Message::Trace(window)), Request::Trace { .. }) => {
                     answer.events.extend(self.sender(&window.uuid).map(|from| Event::Trace { from, window }));
                 }
+                (Some(Message::Steps(report)), Request::Steps { .. }) => {
+                    answer.events.extend(self.sender(&report.uuid).map(|from| Event::Steps { from, report }));
+                }
                 (Some(Message::Range(window)), Request::Range { .. }) => {
                     answer.events.extend(self.sender(&window.uuid).map(|from| Event::Range { from, window }));
                 }
@@ -98,15 +105,28 @@ impl Connection<'_> {
 
     fn publish(&self, answer: Answer) {
         for event in answer.events {
-            if let Event::Trace { from, window } = &event {
-                self.entry.note(
-                    from.device.clone(),
-                    Use { uuid: window.uuid.clone(), launches: window.launches.len() },
-                );
-                let device = from.device.clone();
-                self.context.send(event);
-                self.context.status(Source::Probe, Some(&device), Health::Up);
-            }
+            let (from, used, health) = match &event {
+                Event::Trace { from, window } => {
+                    (from, Use { uuid: window.uuid.clone(), busy: !window.launches.is_empty() }, Health::Up)
+                }
+                Event::Steps { from, report } => {
+                    let health = report.problem.as_ref().map_or(Health::Up, |problem| {
+                        Health::degraded(
+                            format!(
+                                "some steps are counted and not timed: {}",
+                                problem.replace(char::is_control, " ")
+                            ),
+                            "see docs/probe.md, \"Steps that are not timed\"",
+                        )
+                    });
+                    (from, Use { uuid: report.uuid.clone(), busy: !report.kinds.is_empty() }, health)
+                }
+                _ => continue,
+            };
+            let device = from.device.clone();
+            self.entry.note(device.clone(), used);
+            self.context.send(event);
+            self.context.status(Source::Probe, Some(&device), health);
         }
         for (device, reason) in answer.failures {
             let health = Health::absent(
@@ -114,7 +134,7 @@ impl Connection<'_> {
                 "see docs/probe.md, \"When the probe stands down\"",
             );
             self.context.status(Source::Probe, Some(&device), health);
-            self.entry.note(device, Use { uuid: String::new(), launches: 0 });
+            self.entry.note(device, Use { uuid: String::new(), busy: false });
         }
     }
 

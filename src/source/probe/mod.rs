@@ -3,6 +3,7 @@
 //! The daemon asks and a probe answers, so a probe cannot send more often than it is asked.
 
 mod connection;
+mod limits;
 mod peer;
 mod registry;
 mod wire;
@@ -42,7 +43,7 @@ pub fn start(context: Context, probes: Probes) {
 fn no_workload() -> Health {
     Health::absent(
         "no workload here runs with the probe, so there is no per-kernel view and no fill",
-        "start it with `hopper-exporter run -- COMMAND`, or set CUDA_INJECTION64_PATH to libhopper_probe.so",
+        "start it with `hopper-exporter run -- COMMAND`, or set LD_PRELOAD to libhopper_probe.so",
     )
 }
 

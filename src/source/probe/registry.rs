@@ -27,7 +27,8 @@ struct Link {
 pub struct Use {
     /// As the probe names the device.
     pub uuid: String,
-    pub launches: usize,
+    /// The process ran kernels there.
+    pub busy: bool,
 }
 
 pub struct Job {
@@ -92,9 +93,8 @@ fn only_user<'a>(
     links: &'a BTreeMap<u64, Link>,
     device: &DeviceId,
 ) -> Result<(&'a Link, &'a Use), &'static str> {
-    let mut busy = links
-        .values()
-        .filter_map(|link| Some((link, link.devices.get(device).filter(|used| used.launches > 0)?)));
+    let mut busy =
+        links.values().filter_map(|link| Some((link, link.devices.get(device).filter(|used| used.busy)?)));
     match (busy.next(), busy.next()) {
         (Some(only), None) => Ok(only),
         (None, _) => Err("no process with the probe ran kernels here in its last window"),

@@ -4,18 +4,12 @@ use std::io::{BufRead, BufReader, ErrorKind, Write};
 use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 
-use hopper_protocol::{
-    MAX_KERNELS, MAX_LAUNCHES, MAX_MESSAGE_BYTES, MAX_NAME_BYTES, MAX_TENSOR_MAPS, Message, Request,
-    TraceWindow, encode,
-};
+use hopper_protocol::{MAX_MESSAGE_BYTES, Message, Request, encode};
 
+use super::limits;
 use crate::sample::Rejection;
 
 const WRITE_LIMIT: Duration = Duration::from_secs(1);
-/// A window can outlast its request while its process captures graphs, but not by this much.
-const MAX_WINDOW_NS: u64 = 60_000_000_000;
-const MAX_RANGE_COUNTERS: usize = 64;
-const MAX_TEXT_BYTES: usize = 512;
 
 /// Why a connection ends.
 #[derive(Debug, PartialEq)]
@@ -82,40 +76,6 @@ fn parse(line: &[u8]) -> Result<Option<Message>, Rejection> {
         Err(error) if error.to_string().starts_with("unknown variant") => return Ok(None),
         Err(_) => return Err(Rejection::Malformed),
     };
-    match &message {
-        Message::Trace(window) => check(window)?,
-        Message::Range(window) => {
-            let counters = &window.counters;
-            small(
-                counters.len() <= MAX_RANGE_COUNTERS
-                    && counters.keys().all(|name| name.len() <= MAX_TEXT_BYTES),
-            )?;
-            small(window.duration_ns.max(window.pause_ns) <= MAX_WINDOW_NS)?;
-            window.trace.iter().try_for_each(check)?;
-        }
-        Message::Failed { reason, .. } => small(reason.len() <= MAX_TEXT_BYTES)?,
-        Message::Hello { .. } | Message::Done => {}
-    }
+    limits::check(&message)?;
     Ok(Some(message))
-}
-
-fn check(window: &TraceWindow) -> Result<(), Rejection> {
-    let TraceWindow { kernels, launches, .. } = window;
-    small(
-        kernels.len() <= MAX_KERNELS && launches.len() <= MAX_LAUNCHES && window.duration_ns <= MAX_WINDOW_NS,
-    )?;
-    small(
-        kernels
-            .iter()
-            .all(|kernel| kernel.name.len() <= MAX_NAME_BYTES && kernel.tensor_maps.len() <= MAX_TENSOR_MAPS),
-    )?;
-    let sound = launches.is_sorted_by_key(|launch| launch.start_ns)
-        && launches
-            .iter()
-            .all(|launch| (launch.kernel as usize) < kernels.len() && launch.end_ns() <= window.duration_ns);
-    if sound { Ok(()) } else { Err(Rejection::Malformed) }
-}
-
-fn small(holds: bool) -> Result<(), Rejection> {
-    if holds { Ok(()) } else { Err(Rejection::TooLarge) }
 }

@@ -1,6 +1,7 @@
 //! Runs the real binary on loopback and reads what it serves.
 
 mod daemon;
+mod host;
 mod scrape;
 
 use std::path::PathBuf;
@@ -8,6 +9,7 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 pub use daemon::{Daemon, Launch};
+pub use host::{Host, compile};
 pub use scrape::{Scrape, Series};
 
 /// Long enough for a loaded machine. A passing test never waits for it.

@@ -10,7 +10,7 @@
 
 int cuptiSubscribe(void **, void (*)(), void *);
 int standin_create_context(), standin_is_tracing(), standin_begin_capture(), standin_end_capture();
-int standin_launch(), standin_replay();
+int standin_launch(), standin_replay(), standin_fail_to_end_capture(), standin_is_in_range();
 
 static int (*log_matmul)(int);
 static int eager_rows, has_graph;
@@ -36,8 +36,9 @@ static int obey(const char *order, int number) {
     int status = 0;
     if (!strcmp(order, "eager")) {
         eager_rows = number;
-    } else if (!strcmp(order, "graph") || !strcmp(order, "slow-graph")) {
+    } else if (!strncmp(order, "graph", 5) || !strcmp(order, "slow-graph")) {
         standin_begin_capture();
+        if (strstr(order, "failed-end")) standin_fail_to_end_capture(), usleep(1000000);
         for (int node = 0; node < 3; node++) gemm(number);
         if (order[0] == 's') usleep(400000);
         standin_end_capture();
@@ -50,6 +51,13 @@ static int obey(const char *order, int number) {
         for (int steps = 0; steps < number; steps++) step(), usleep(1000), status += standin_is_tracing();
     } else if (!strcmp(order, "profiler")) {
         status = cuptiSubscribe(&subscriber, ignore, NULL) + standin_is_tracing();
+    } else if (!strcmp(order, "profiler-in-capture")) {
+        standin_begin_capture();
+        status = obey("profiler", 0);
+        standin_end_capture();
+    } else if (!strcmp(order, "profiler-in-range")) {
+        while (!standin_is_in_range()) step(), usleep(500);
+        status = obey("profiler", 0) + standin_is_in_range();
     } else if (!strcmp(order, "fork")) {
         // A child that is left with the loader's lock hangs in dlopen, and the alarm ends it.
         for (int child = 0; child < number && !status; child++) {

@@ -11,6 +11,7 @@ use crate::{MOOD_VARIABLE, in_mood};
 
 const CYCLES: f64 = 1e6;
 const SAMPLES: usize = 6;
+static IN_RANGE: AtomicBool = AtomicBool::new(false);
 static STEP_NS: AtomicU64 = AtomicU64::new(0);
 /// The next decode fills the second image.
 static SECOND_IMAGE: AtomicBool = AtomicBool::new(false);
@@ -64,7 +65,7 @@ succeed! {
     cuptiProfilerHostGetConfigImageSize cuptiProfilerHostGetConfigImage
     cuptiPmSamplingDisable cuptiPmSamplingStart cuptiPmSamplingStop
     cuptiPmSamplingGetCounterDataSize cuptiPmSamplingCounterDataImageInitialize
-    cuptiRangeProfilerDisable cuptiRangeProfilerStart cuptiRangeProfilerStop cuptiRangeProfilerPushRange
+    cuptiRangeProfilerStart cuptiRangeProfilerStop cuptiRangeProfilerPushRange
     cuptiRangeProfilerPopRange cuptiRangeProfilerSetConfig cuptiRangeProfilerGetCounterDataSize
     cuptiRangeProfilerCounterDataImageInitialize cuptiRangeProfilerDecodeData
 }
@@ -84,7 +85,13 @@ crate::export! {
         (in_mood("future-chip") && params.pCounterAvailabilityImage.is_null()).into()
     }
     cuptiPmSamplingEnable(_: usize) { take_counters() }
-    cuptiRangeProfilerEnable(_: usize) { take_counters() }
+    cuptiRangeProfilerEnable(_: usize) {
+        let result = take_counters();
+        IN_RANGE.store(result == 0, Relaxed);
+        result
+    }
+    cuptiRangeProfilerDisable(_: usize) { IN_RANGE.store(false, Relaxed); 0 }
+    standin_is_in_range() { IN_RANGE.load(Relaxed).into() }
     cuptiProfilerHostConfigAddMetrics(params: &mut CUpti_Profiler_Host_ConfigAddMetrics_Params) {
         let stalls = names(params.ppMetricNames, params.numMetrics).iter().any(|name| name.contains("stalled"));
         (stalls && in_mood("no-stalls")).into()

@@ -15,6 +15,7 @@ type OnComplete = extern "C" fn(usize, u32, *mut CUpti_ActivityKernel9, usize, u
 
 /// Added to a node's id to give its clone's.
 const CLONE: u64 = 1 << 32;
+const ILLEGAL_STATE: u32 = 401;
 const KERNEL_NS: u64 = 10_000;
 
 struct State {
@@ -195,6 +196,17 @@ crate::export! {
             node_event(CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED, node + CLONE, node);
             node_event(CUPTI_CBID_RESOURCE_GRAPHNODE_DESTROY_STARTING, node, 0);
         }
+        0
+    }
+    // Another stream, which is not capturing, is told to end a capture.
+    standin_fail_to_end_capture() {
+        let data = CUpti_CallbackData {
+            callbackSite: CUPTI_API_ENTER + 1,
+            functionParams: ptr::from_ref(&99_usize).cast(),
+            functionReturnValue: &ILLEGAL_STATE,
+            ..CUpti_CallbackData::ZERO
+        };
+        notify(CUPTI_CB_DOMAIN_DRIVER_API, CUPTI_DRIVER_TRACE_CBID_cuStreamEndCapture, &data);
         0
     }
     // In a capture a memset node comes first, as it does for cuBLAS's large GEMMs.

@@ -1,17 +1,20 @@
-//! One rotation of the range profiler.
+//! One rotation of the range profiler. It ends early when the host wants the gate.
 
 use std::time::{Duration, Instant};
 
 use hopper_cupti::{Cuda, Error, Plan, RangeProfiler};
 use hopper_protocol::{CounterSet, RangeWindow};
 
-use crate::session::{self, if_quiet, when_quiet};
-use crate::trace;
+use super::{session, trace};
+use crate::gate::Quiet;
+
+pub const INTERRUPTED: &str = "the process is capturing graphs, starting a profiler or exiting";
 
 pub struct Rotation<'a> {
+    pub quiet: &'a Quiet,
     pub cuda: &'a Cuda,
     pub uuid: &'a str,
-    /// Of each pass.
+    /// The length of each pass.
     pub length: Duration,
 }
 
@@ -19,43 +22,43 @@ impl Rotation<'_> {
     /// Adds a window to `windows` for each set, up to the first failure.
     pub fn run(&self, sets: &[CounterSet], windows: &mut Vec<RangeWindow>) -> Result<(), String> {
         let cupti = session::cupti()?;
-        let result = start(|| {
-            let device = self.cuda.device_named(self.uuid)?;
+        let profiler = self.cuda.device_named(self.uuid).and_then(|device| {
             let context = session::context_of(device).ok_or_else(|| Error::NoDevice(self.uuid.into()))?;
             self.cuda.set_current(Some(context))?;
             RangeProfiler::new(cupti, device, context)
-        })
-        .and_then(|profiler| {
+        });
+        let result = profiler.map_err(text).and_then(|profiler| {
             sets.iter().try_for_each(|set| self.run_set(&profiler, set).map(|window| windows.extend(window)))
         });
-        let _ = when_quiet(|| self.cuda.set_current(None));
+        let _ = self.cuda.set_current(None);
         result
     }
 
-    /// `None` when this CUPTI or chip has none of the set's counters.
+    /// Returns `None` when this CUPTI or chip has none of the set's counters.
     fn run_set(&self, profiler: &RangeProfiler, set: &CounterSet) -> Result<Option<RangeWindow>, String> {
-        session::cupti()?;
-        let plan = start(|| match profiler.plan(&set.counters) {
+        match profiler.plan(&set.counters) {
+            _ if self.quiet.host_is_waiting() => Err(INTERRUPTED.into()),
             Err(Error::NoCounters) => Ok(None),
-            plan => plan.map(Some),
-        })?;
-        let window = plan.as_ref().map(|plan| self.pass(profiler, plan, set.traced)).transpose();
-        when_quiet(|| drop(plan));
-        window
+            plan => self.pass(profiler, &plan.map_err(text)?, set.traced).map(Some),
+        }
     }
 
     fn pass(&self, profiler: &RangeProfiler, plan: &Plan, traced: bool) -> Result<RangeWindow, String> {
         let mut pause = Duration::ZERO;
-        let pass = start(|| timed(&mut pause, || profiler.begin(plan)))?;
+        let pass = timed(&mut pause, || profiler.begin(plan)).map_err(text)?;
         let mut duration = Duration::ZERO;
         let traces = timed(&mut duration, || {
             if traced {
-                return trace::window(self.cuda, self.length);
+                return trace::window(self.quiet, self.cuda, self.length);
             }
-            std::thread::sleep(self.length);
+            self.quiet.rest(self.length);
             Ok(Vec::new())
         });
-        let values = when_quiet(|| timed(&mut pause, || pass.finish())).map_err(|error| error.to_string())?;
+        let values = timed(&mut pause, || pass.finish()).map_err(text)?;
+        // A trace that was cut short may lack kernels that the counters saw.
+        if self.quiet.host_is_waiting() {
+            return Err(INTERRUPTED.into());
+        }
         Ok(RangeWindow {
             uuid: self.uuid.into(),
             duration_ns: duration.as_nanos() as u64,
@@ -66,8 +69,8 @@ impl Rotation<'_> {
     }
 }
 
-fn start<T>(call: impl FnOnce() -> Result<T, Error>) -> Result<T, String> {
-    if_quiet(call).ok_or("the process is capturing graphs")?.map_err(|error| error.to_string())
+fn text(error: Error) -> String {
+    error.to_string()
 }
 
 fn timed<T>(total: &mut Duration, work: impl FnOnce() -> T) -> T {

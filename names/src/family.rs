@@ -1,6 +1,48 @@
 //! A kernel's family and its kind of work, from its name.
 
-use super::{Family, name};
+use serde::{Deserialize, Serialize};
+use strum::{Display, EnumIter, IntoStaticStr};
+
+use crate::name;
+
+/// The names of these variants are label values.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    Display,
+    EnumIter,
+    IntoStaticStr,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Family {
+    Nvjet,
+    Xmma,
+    Cutlass,
+    DeepGemm,
+    Machete,
+    Marlin,
+    TritonMoe,
+    /// A GEMM by its name, whose tile is not known.
+    OtherGemm,
+    FlashAttention,
+    Flashinfer,
+    Cudnn,
+    Nccl,
+    CustomAllReduce,
+    Norm,
+    Sampling,
+    Elementwise,
+    Other,
+}
 
 /// What a kernel does, as far as views and roles depend on it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

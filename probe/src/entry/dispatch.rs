@@ -1,0 +1,90 @@
+//! Decodes the arguments of a hooked call, and hands it to the hooks.
+
+use std::ffi::{CStr, c_char};
+
+use hopper_cupti::Device;
+use hopper_cupti::driver::{Exec, Function, Graph, LaunchConfig, Stream, tensor_map};
+use hopper_cupti::sys::driver::{CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM, CUlaunchConfig};
+
+use super::wrappers::{self, Hook, Target};
+use crate::hooks::{self, Call, Ending};
+use crate::shapes;
+
+/// A later CUDA may give other signatures under the same names, so its functions are not wrapped.
+const FIRST_UNKNOWN_CUDA: i32 = 14_000;
+
+/// Returns the result for the host. `real` calls the target with the host's arguments.
+///
+/// # Safety
+/// `arguments` must be those of the target's function.
+pub unsafe fn dispatch(target: &Target, arguments: &[usize], real: &dyn Fn() -> u32) -> u32 {
+    if target.hook == Hook::GetProcAddress {
+        // SAFETY: the caller's promise.
+        return unsafe { get_proc_address(arguments, real) };
+    }
+    // SAFETY: the caller's promise.
+    hooks::guarded(real, |call| unsafe { decode(target, arguments, call) })
+}
+
+/// # Safety
+/// `arguments` must be those of either version of `cuGetProcAddress`.
+unsafe fn get_proc_address(arguments: &[usize], real: &dyn Fn() -> u32) -> u32 {
+    let result = real();
+    if let &[name, address, version, flags, ..] = arguments
+        && result == 0
+        && (version as i32) < FIRST_UNKNOWN_CUDA
+    {
+        let per_thread = flags as u32 & CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM != 0;
+        let address = address as *mut usize;
+        // SAFETY: the driver has read the name and written the address.
+        unsafe { *address = wrappers::wrap(CStr::from_ptr(name as *const c_char), *address, per_thread) };
+    }
+    result
+}
+
+/// # Safety
+/// `arguments` must be those of the target's function.
+unsafe fn decode(target: &Target, arguments: &[usize], call: &mut Call) {
+    let word = |index: usize| arguments[index] as u32;
+    let first = arguments[0];
+    // SAFETY: each arm reads the arguments as NVIDIA declares them. The host's handles are valid during
+    // its call, and what the driver writes or must check is read only after it has succeeded.
+    unsafe {
+        let stream = |handle| Stream::from_raw(handle, target.per_thread);
+        match target.hook {
+            Hook::LaunchKernel | Hook::LaunchCooperativeKernel if first != 0 => {
+                let config = LaunchConfig {
+                    grid: [word(1), word(2), word(3)],
+                    block: [word(4), word(5), word(6)],
+                    dynamic_shared_bytes: word(7),
+                    cluster: None,
+                };
+                hooks::launch_kernel(Function::from_raw(first), &config, stream(arguments[8]), call);
+            }
+            Hook::LaunchKernelEx if first != 0 && arguments[1] != 0 => {
+                let config = &*(first as *const CUlaunchConfig);
+                let function = Function::from_raw(arguments[1]);
+                hooks::launch_kernel(function, &LaunchConfig::from_raw(config), stream(config.hStream), call);
+            }
+            Hook::EncodeTensorMap if shapes::is_watched() && call.succeeds() => {
+                let map =
+                    tensor_map(word(1), word(2), arguments[4] as *const u64, arguments[6] as *const u32);
+                map.into_iter().for_each(shapes::note_tensor_map);
+            }
+            Hook::BeginCapture => hooks::begin_capture(stream(first), call),
+            Hook::EndCapture => hooks::end_capture(stream(first), call),
+            Hook::DestroyGraph => hooks::destroy_graph(Graph::from_raw(first)),
+            Hook::Instantiate if call.succeeds() => {
+                hooks::instantiated(*(first as *const Exec), Graph::from_raw(arguments[1]));
+            }
+            Hook::LaunchGraph => hooks::launch_graph(Exec::from_raw(first), stream(arguments[1]), call),
+            Hook::UpdateExec => hooks::update_exec(Exec::from_raw(first)),
+            Hook::DestroyExec => hooks::destroy_exec(Exec::from_raw(first)),
+            Hook::UnloadModule => hooks::tear_down(Ending::Module, call),
+            Hook::DestroyContext => hooks::tear_down(Ending::Context(first), call),
+            Hook::ResetDevice => hooks::tear_down(Ending::Reset(Device(word(0) as i32)), call),
+            Hook::ReleaseDevice => hooks::tear_down(Ending::Release(Device(word(0) as i32)), call),
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,103 @@
+//! What a thread knows about the kernels that it launches.
+
+use std::ffi::CString;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+
+use hopper_cupti::Cuda;
+use hopper_cupti::driver::{Function, LaunchConfig, Resources};
+use hopper_names::{Marks, demangle};
+use rustc_hash::FxHashMap;
+
+use crate::shapes::Shape;
+use crate::table::{Geometry, KernelRef};
+
+/// A thread that has met more kernels or cluster launches than this starts over.
+const MAX_ENTRIES: usize = 8192;
+
+/// It grows whenever code is unloaded, after which a handle may name another kernel.
+static GENERATION: AtomicU64 = AtomicU64::new(0);
+
+pub fn forget_all() {
+    GENERATION.fetch_add(1, Relaxed);
+}
+
+pub fn generation() -> u64 {
+    GENERATION.load(Relaxed)
+}
+
+struct Known {
+    name: CString,
+    marks: Marks,
+    resources: OnceLock<Option<Resources>>,
+}
+
+/// A launch with all that a report says about its kernel.
+pub struct Described {
+    known: Arc<Known>,
+    geometry: Geometry,
+    shape: Option<Arc<Shape>>,
+}
+
+impl Described {
+    pub fn marks(&self) -> Marks {
+        self.known.marks
+    }
+
+    pub fn kernel(&self) -> KernelRef<'_> {
+        KernelRef { name: &self.known.name, geometry: self.geometry, shape: self.shape.as_ref() }
+    }
+}
+
+#[derive(Default)]
+pub struct Functions {
+    generation: u64,
+    known: FxHashMap<Function, Arc<Known>>,
+    max_active_clusters: FxHashMap<(Function, LaunchConfig), Option<u32>>,
+}
+
+impl Functions {
+    pub fn marks(&mut self, cuda: &Cuda, function: Function) -> Marks {
+        self.get(cuda, function).marks
+    }
+
+    pub fn describe(
+        &mut self,
+        cuda: &Cuda,
+        function: Function,
+        config: &LaunchConfig,
+        shape: Option<Arc<Shape>>,
+    ) -> Option<Described> {
+        let known = Arc::clone(self.get(cuda, function));
+        let resources = (*known.resources.get_or_init(|| cuda.resources(function).ok()))?;
+        let config = LaunchConfig { cluster: config.cluster.or(resources.cluster), ..*config };
+        let max_active_clusters = config.cluster.and_then(|_| {
+            let entry = self.max_active_clusters.entry((function, config));
+            *entry.or_insert_with(|| cuda.max_active_clusters(&resources, &config))
+        });
+        let geometry = Geometry {
+            grid: config.grid,
+            block: config.block,
+            cluster: config.cluster,
+            max_active_clusters,
+            registers: resources.registers,
+            shared_bytes: resources.static_shared_bytes.saturating_add(config.dynamic_shared_bytes),
+            // The driver does not tell which carve-out it chose.
+            shared_config_bytes: None,
+        };
+        Some(Described { known, geometry, shape })
+    }
+
+    fn get(&mut self, cuda: &Cuda, function: Function) -> &Arc<Known> {
+        if self.generation != generation()
+            || self.known.len().max(self.max_active_clusters.len()) > MAX_ENTRIES
+        {
+            *self = Self { generation: generation(), ..Self::default() };
+        }
+        self.known.entry(function).or_insert_with(|| {
+            let name = cuda.kernel_name(function).unwrap_or_default();
+            let marks = Marks::of(&demangle(&name.to_string_lossy()));
+            Arc::new(Known { name, marks, resources: OnceLock::new() })
+        })
+    }
+}

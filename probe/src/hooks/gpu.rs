@@ -1,0 +1,120 @@
+//! A context in which the host launches: its counts, and the steps that are to be timed there.
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+
+use hopper_cupti::{Context, Cuda, Device};
+use hopper_protocol::DeviceLimits;
+
+use super::graph::GraphId;
+use super::stamps::Stamps;
+use super::tally::{KindKey, Tally};
+use super::timing::TimedStep;
+use crate::lock;
+use crate::shapes::Watch;
+
+/// A step's first launch is all that is known when it must be decided whether to time it. That is
+/// one of the graphs, or `None` for an eager kernel.
+pub type Opening = Option<GraphId>;
+
+pub struct Gpu {
+    pub context: Context,
+    pub device: Device,
+    pub uuid: String,
+    pub limits: DeviceLimits,
+    /// Without them, steps are counted and never timed.
+    pub stamps: Result<Arc<Stamps>, String>,
+    pub state: Mutex<State>,
+    ended: AtomicBool,
+}
+
+#[derive(Default)]
+pub struct State {
+    pub tally: Tally,
+    pub wanted: Wanted,
+    /// The timed steps that have begun and not ended.
+    pub open: usize,
+    /// The timed steps that have been launched whole. Their kernels may still be running.
+    pub timed: Vec<(KindKey, TimedStep)>,
+    /// Why a step could not be timed.
+    pub problem: Option<String>,
+}
+
+/// The steps that the sampler has asked for.
+#[derive(Default)]
+pub struct Wanted {
+    openings: Vec<Opening>,
+    /// Each such step is timed, and not just the next one.
+    every_step: bool,
+    /// An eager step's first GEMM is logged before its launch shows that a step begins.
+    watch: Option<Watch>,
+}
+
+impl Wanted {
+    pub fn new(openings: Vec<Opening>, every_step: bool) -> Self {
+        Self { watch: openings.contains(&None).then(Watch::start), openings, every_step }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.openings.is_empty()
+    }
+
+    /// Returns the timed step's own watch if a step that opens so is wanted.
+    pub fn claim(&mut self, opening: Opening) -> Option<Watch> {
+        let position = self.openings.iter().position(|&wanted| wanted == opening)?;
+        let watch = Watch::start();
+        if !self.every_step {
+            self.openings.swap_remove(position);
+            self.watch.take_if(|_| opening.is_none());
+        }
+        Some(watch)
+    }
+}
+
+impl Gpu {
+    /// Compiling the stamps takes tens of milliseconds and waits for the context's running kernels. So
+    /// it is done at the context's first launch, and never later.
+    fn open(cuda: &'static Cuda, context: Context) -> Option<Self> {
+        let device = cuda.current_device().ok()?;
+        let stamps = cuda.outside_captures(|| Stamps::load(cuda));
+        Some(Self {
+            context,
+            device,
+            uuid: cuda.uuid(device).ok()?,
+            limits: cuda.limits(device).ok()?,
+            stamps: stamps.map(Arc::new).map_err(|error| format!("its timing kernels did not load: {error}")),
+            state: Mutex::default(),
+            ended: AtomicBool::new(false),
+        })
+    }
+
+    pub fn is(&self, context: Option<Context>) -> bool {
+        context == Some(self.context) && !self.ended.load(Relaxed)
+    }
+}
+
+#[derive(Default)]
+pub struct Gpus(Mutex<Vec<Arc<Gpu>>>);
+
+impl Gpus {
+    /// `context` must be the calling thread's.
+    pub fn get_or_open(&self, cuda: &'static Cuda, context: Context) -> Option<Arc<Gpu>> {
+        let mut gpus = lock(&self.0);
+        if let Some(gpu) = gpus.iter().find(|gpu| gpu.context == context) {
+            return Some(Arc::clone(gpu));
+        }
+        gpus.push(Arc::new(Gpu::open(cuda, context)?));
+        gpus.last().cloned()
+    }
+
+    pub fn all(&self) -> Vec<Arc<Gpu>> {
+        lock(&self.0).clone()
+    }
+
+    /// Forgets the contexts that have been destroyed, and returns them.
+    pub fn remove(&self, has_ended: impl Fn(&Gpu) -> bool) -> Vec<Context> {
+        let mut gpus = lock(&self.0);
+        let ended = gpus.extract_if(.., |gpu| has_ended(gpu));
+        ended.inspect(|gpu| gpu.ended.store(true, Relaxed)).map(|gpu| gpu.context).collect()
+    }
+}

@@ -1,0 +1,232 @@
+//! One of the host's executable graphs: what it launches, and the clones with which it is timed.
+
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+
+use hopper_cupti::driver::{self, Event, Exec, Node, NodeKind, Stream, StreamId};
+use hopper_cupti::{Context, Cuda, Error};
+use hopper_names::Marks;
+use hopper_protocol::MAX_ROW_KERNELS;
+use rustc_hash::FxHashMap;
+
+use super::NodeShapes;
+use super::function::{self, Described, Functions};
+use super::stamped::{Layout, Stamped, Template};
+use super::stamps::{Slots, Stamps};
+use crate::lock;
+use crate::table::Key;
+
+const UPDATED: &str = "the workload updates its graphs";
+const NOT_CLONEABLE: &str = "a graph has nodes that cannot be cloned safely";
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct GraphId(u64);
+
+pub struct Graph {
+    pub id: GraphId,
+    context: Option<Context>,
+    /// The distinct kernels, in the order of their first nodes.
+    pub kernels: Vec<Described>,
+    /// The kernels that one launch runs, those of child graphs included.
+    pub launches: u64,
+    pub nodes: usize,
+    pub marks: Marks,
+    updated: AtomicBool,
+    /// The probe's thread holds this while it builds a clone, so launches must not need it.
+    template: Mutex<Result<Template, String>>,
+    launching: Mutex<Launching>,
+}
+
+#[derive(Default)]
+struct Launching {
+    /// The stream of the last launch, and the generation of the loaded code then.
+    last: Option<(StreamId, u64)>,
+    stamped: Option<Stamped>,
+    /// It follows each launch of a stamped clone.
+    clone_ended: Option<Event>,
+    last_was_clone: bool,
+}
+
+/// Collects the kernels of a graph and of its children.
+struct Reader<'a> {
+    cuda: &'static Cuda,
+    functions: &'a mut Functions,
+    shapes: &'a NodeShapes,
+    kernels: Vec<Described>,
+    indexes: FxHashMap<Key, u32>,
+    launches: u64,
+    marks: Marks,
+    cloneable: bool,
+}
+
+impl Reader<'_> {
+    /// Returns each node with the index of its kernel.
+    fn read(&mut self, graph: driver::Graph) -> Result<Vec<(Node, Option<u32>)>, Error> {
+        self.cuda.graph_nodes(graph)?.into_iter().map(|node| Ok((node, self.read_node(node)?))).collect()
+    }
+
+    fn read_node(&mut self, node: Node) -> Result<Option<u32>, Error> {
+        match self.cuda.node_kind(node)? {
+            NodeKind::Kernel(function, config) => {
+                self.launches += 1;
+                let shape = self.shapes.get(&node).cloned();
+                let described = self.functions.describe(self.cuda, function, &config, shape);
+                return Ok(described.map(|kernel| self.add(kernel)));
+            }
+            NodeKind::Plain => return Ok(None),
+            NodeKind::Child(child) => _ = self.read(child)?,
+            NodeKind::Other => {}
+        }
+        self.cloneable = false;
+        Ok(None)
+    }
+
+    fn add(&mut self, kernel: Described) -> u32 {
+        let marks = kernel.marks();
+        self.marks.gemm |= marks.gemm;
+        self.marks.attention |= marks.attention;
+        // A sampler ends the step only if no layer follows it.
+        self.marks.sampler = marks.sampler || self.marks.sampler && !marks.gemm;
+        *self.indexes.entry(kernel.kernel().key()).or_insert_with(|| {
+            self.kernels.push(kernel);
+            self.kernels.len() as u32 - 1
+        })
+    }
+}
+
+impl Graph {
+    pub fn read(
+        cuda: &'static Cuda,
+        functions: &mut Functions,
+        exec: Exec,
+        source: driver::Graph,
+        shapes: &NodeShapes,
+    ) -> Self {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+        let mut reader = Reader {
+            cuda,
+            functions,
+            shapes,
+            kernels: Vec::new(),
+            indexes: FxHashMap::default(),
+            launches: 0,
+            marks: Marks::default(),
+            cloneable: true,
+        };
+        let nodes = cuda.outside_captures(|| reader.read(source));
+        let count = nodes.as_ref().map_or(0, Vec::len);
+        let template = match nodes {
+            Ok(nodes) if reader.cloneable => Template::new(cuda, exec, source, nodes),
+            Ok(_) => Err(NOT_CLONEABLE.into()),
+            Err(error) => Err(format!("a graph could not be read: {error}")),
+        };
+        reader.kernels.shrink_to_fit();
+        Self {
+            id: GraphId(NEXT_ID.fetch_add(1, Relaxed)),
+            context: cuda.current_context(),
+            kernels: reader.kernels,
+            launches: reader.launches,
+            nodes: count,
+            marks: reader.marks,
+            updated: AtomicBool::new(false),
+            template: Mutex::new(template),
+            launching: Mutex::default(),
+        }
+    }
+
+    pub fn is_in(&self, context: Context) -> bool {
+        self.context == Some(context)
+    }
+
+    /// The first GEMMs, and the first kernel with a block for each row. An update may have changed them.
+    pub fn row_kernels(&self) -> impl Iterator<Item = &Described> {
+        let kernels = if self.updated.load(Relaxed) { &[] } else { self.kernels.as_slice() };
+        let gemms = kernels.iter().filter(|kernel| kernel.marks().gemm).take(MAX_ROW_KERNELS - 1);
+        gemms.chain(kernels.iter().find(|kernel| kernel.marks().row_grid.is_some()))
+    }
+
+    pub fn mark_updated(&self) {
+        self.updated.store(true, Relaxed);
+        let mut template = lock(&self.template);
+        *template = Err(UPDATED.into());
+        lock(&self.launching).stamped = None;
+    }
+
+    pub fn destroy_clones(&self) {
+        let mut template = lock(&self.template);
+        *template = Err(String::new());
+        *lock(&self.launching) = Launching::default();
+    }
+
+    /// The context has gone, and its handles must not be passed to the driver again.
+    pub fn abandon_clones(&self) {
+        std::mem::forget(std::mem::replace(&mut *lock(&self.template), Err(String::new())));
+        std::mem::forget(std::mem::take(&mut *lock(&self.launching)));
+    }
+
+    /// Makes sure that there is a stamped clone. An empty reason means that the graph is no longer in use.
+    pub fn stamp(&self, stamps: &Stamps) -> Result<(), String> {
+        let template = lock(&self.template);
+        let template = template.as_ref()?;
+        let launching = lock(&self.launching);
+        if launching.stamped.is_some() {
+            return Ok(());
+        }
+        // Only a launch since the last unloading of code shows that the graph's kernels are still there.
+        if launching.last.is_none_or(|(_, generation)| generation != function::generation()) {
+            return Err(String::new());
+        }
+        let has_event = launching.clone_ended.is_some();
+        drop(launching);
+        let event = (!has_event).then(|| stamps.cuda.create_event()).transpose();
+        let event = event.map_err(|error| error.to_string())?;
+        let stamped = template.stamp(stamps)?;
+        let mut launching = lock(&self.launching);
+        launching.clone_ended = event.or(launching.clone_ended.take());
+        launching.stamped = Some(stamped);
+        Ok(())
+    }
+
+    /// Frees the stamped clone's GPU memory.
+    pub fn unstamp(&self) {
+        // The template's lock keeps the host from destroying its graph while the clone still exists.
+        let _template = lock(&self.template);
+        let stamped = lock(&self.launching).stamped.take();
+        drop(stamped);
+    }
+
+    /// Comes before each launch. With `stamps` it launches the stamped clone if it can, and the host's
+    /// graph must then stay unlaunched.
+    ///
+    /// CUDA runs the launches of one graph in turn, even across streams, and a clone is another graph. So
+    /// the clone runs only in the stream of the launch before it, and the next stream waits for it.
+    pub fn launch(&self, stream: Stream, stamps: Option<&Stamps>) -> Launched {
+        let mut launching = lock(&self.launching);
+        let id = stream.id();
+        let last = launching.last.replace((id, function::generation()));
+        let same_stream = last.is_some_and(|(last, _)| last == id);
+        let after_clone = std::mem::take(&mut launching.last_was_clone);
+        let Some(clone_ended) = &launching.clone_ended else { return Launched::No };
+        if !same_stream {
+            if after_clone {
+                let _ = clone_ended.hold_back(stream);
+            }
+            return Launched::No;
+        }
+        let Some((stamped, stamps)) = launching.stamped.as_ref().zip(stamps) else { return Launched::No };
+        if stamped.launch(stream).is_err() {
+            return Launched::No;
+        }
+        let slots = stamps.fetch(&stamped.scratch, stream).ok();
+        let _ = clone_ended.record(stream);
+        let launched = Launched::Clone(slots.map(|slots| (Arc::clone(&stamped.layout), slots)));
+        launching.last_was_clone = true;
+        launched
+    }
+}
+
+pub enum Launched {
+    No,
+    /// The clone runs in the graph's place. Its stamps will arrive in these slots, unless that failed.
+    Clone(Option<(Arc<Layout>, Slots)>),
+}

@@ -1,0 +1,272 @@
+//! On the probe's thread: chooses the steps to time, builds their clones, and answers the daemon.
+
+use std::sync::Arc;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use hopper_cupti::Cuda;
+use hopper_protocol::{MAX_TIMED_STEPS, Message, Request, STEPS_VERSION};
+use rustc_hash::FxHashMap;
+
+use super::gpu::{Gpu, Opening, State, Wanted};
+use super::graph::Graph;
+use super::stamps::{Stamps, now_ns};
+use super::tally::{Activity, Tally};
+use super::{Probe, call, report};
+use crate::gate::Quiet;
+use crate::host::cublas;
+use crate::link::{self, Tracer, window_length};
+use crate::{lock, shapes};
+
+/// From one report to the next there are this many rounds. Each times at most one step of each of the
+/// kinds that it chooses.
+const ROUNDS: u32 = 6;
+const KINDS_PER_ROUND: usize = 3;
+const MIN_ROUND: Duration = Duration::from_millis(100);
+const MAX_PERIOD: Duration = Duration::from_secs(86_400);
+/// The daemon's periods vary by a fifth. A daemon that is later than this has paused or gone.
+const PERIODS_PER_REQUEST: f64 = 1.25;
+/// The nodes of one round's graphs, which bounds the GPU memory of their clones. The first choice may
+/// exceed it, since a large model would otherwise never be timed.
+const MAX_ROUND_NODES: usize = 1536;
+/// The longest that an answer waits for timed steps to end.
+const ANSWER_TIMEOUT: Duration = Duration::from_millis(750);
+const POLL: Duration = Duration::from_millis(5);
+
+const NO_RANGE: &str =
+    "range counters need the CUPTI tracer: start the workload with `hopper-exporter run --cupti`";
+const OLD_DRIVER: &str = "the driver is older than 545, and cannot describe a launch";
+const SWITCHED_OFF: &str = "it met a fault of its own, and has switched its hooks off";
+
+pub struct Sampler {
+    cuda: &'static Cuda,
+    probe: Option<&'static Probe>,
+    schedule: Option<Schedule>,
+    lanes: Vec<Lane>,
+}
+
+struct Schedule {
+    next_round: Instant,
+    every: Duration,
+    until: Instant,
+}
+
+/// What the sampler keeps for one GPU.
+struct Lane {
+    gpu: Arc<Gpu>,
+    /// The last activity that there was.
+    activity: Vec<Activity>,
+    /// How often each opening has been chosen since the last report.
+    chosen: FxHashMap<Opening, u32>,
+    /// The graphs that have a stamped clone.
+    stamped: Vec<Arc<Graph>>,
+}
+
+impl Sampler {
+    pub fn new(cuda: &'static Cuda, probe: Option<&'static Probe>) -> Self {
+        Self { cuda, probe, schedule: None, lanes: Vec::new() }
+    }
+
+    /// Runs `work` for each GPU with its context current, unless the host is capturing or exiting.
+    fn in_each_context(&mut self, mut work: impl FnMut(&mut Lane)) {
+        let Some(probe) = self.probe else { return };
+        cublas::attach(&probe.settings);
+        let Some(_quiet) = Quiet::wait(Duration::ZERO) else { return };
+        self.follow_gpus();
+        for lane in &mut self.lanes {
+            if self.cuda.set_current(Some(lane.gpu.context)).is_ok() {
+                work(lane);
+            }
+        }
+        let _ = self.cuda.set_current(None);
+    }
+
+    fn follow_gpus(&mut self) {
+        let gpus = self.probe.map(|probe| probe.gpus.all()).unwrap_or_default();
+        self.lanes.retain(|lane| gpus.iter().any(|gpu| Arc::ptr_eq(gpu, &lane.gpu)));
+        for gpu in gpus.into_iter().skip(self.lanes.len()) {
+            self.lanes.push(Lane {
+                gpu,
+                activity: Vec::new(),
+                chosen: FxHashMap::default(),
+                stamped: Vec::new(),
+            });
+        }
+    }
+
+    fn wait_until(&self, done: impl Fn(&State) -> bool) {
+        let deadline = Instant::now() + ANSWER_TIMEOUT;
+        while !self.lanes.iter().all(|lane| done(&lock(&lane.gpu.state))) && Instant::now() < deadline {
+            sleep(POLL);
+        }
+    }
+
+    fn reports(&mut self, period: Duration) -> Vec<Message> {
+        // The first report, and the first after a change of load, would otherwise have counts alone.
+        self.in_each_context(|lane| {
+            if lacks_timed_step(&lock(&lane.gpu.state)) {
+                lane.arm(false);
+            }
+        });
+        self.wait_until(|state| {
+            has_arrived(state) && (!lacks_timed_step(state) || state.wanted.is_empty() && state.open == 0)
+        });
+        self.follow_gpus();
+        let now = Instant::now();
+        let every = (period / ROUNDS).max(MIN_ROUND);
+        let until = now + period.mul_f64(PERIODS_PER_REQUEST);
+        self.schedule = Some(Schedule { next_round: now + every / 2, every, until });
+        self.lanes.iter_mut().for_each(|lane| lane.chosen.clear());
+        let reports = report::of_devices(self.lanes.iter().map(|lane| &*lane.gpu));
+        shapes::forget_unused();
+        reports.into_iter().map(Message::Steps).collect()
+    }
+
+    /// Times every step for `length`, which counters by role need.
+    fn windows(&mut self, length: Duration) -> Vec<Message> {
+        let start_ns = now_ns();
+        let end = Instant::now() + length;
+        let mut earlier = FxHashMap::default();
+        self.in_each_context(|lane| {
+            earlier.insert(Arc::as_ptr(&lane.gpu), std::mem::take(&mut lock(&lane.gpu.state).timed));
+            lane.arm(true);
+        });
+        sleep(end.saturating_duration_since(Instant::now()));
+        self.lanes.iter().for_each(Lane::disarm);
+        let traced = start_ns..now_ns();
+        self.wait_until(|state| state.open == 0 && has_arrived(state));
+        let mut steps = FxHashMap::default();
+        for gpu in self.lanes.iter().map(|lane| &lane.gpu) {
+            let earlier = earlier.remove(&Arc::as_ptr(gpu)).unwrap_or_default();
+            steps.insert(Arc::as_ptr(gpu), std::mem::replace(&mut lock(&gpu.state).timed, earlier));
+        }
+        let mut windows = Vec::new();
+        self.in_each_context(|lane| {
+            let gpu = &lane.gpu;
+            let steps = steps.remove(&Arc::as_ptr(gpu)).unwrap_or_default();
+            let offset = gpu.stamps.as_deref().ok().and_then(Stamps::clock_offset);
+            windows.extend(
+                offset.map(|offset| Message::Trace(report::window(gpu, &steps, traced.clone(), offset))),
+            );
+        });
+        windows
+    }
+}
+
+impl Tracer for Sampler {
+    const VERSION: u32 = STEPS_VERSION;
+
+    /// A daemon's counters start with its connection.
+    fn connected(&mut self) {
+        self.follow_gpus();
+        for lane in &self.lanes {
+            let mut state = lock(&lane.gpu.state);
+            state.tally = Tally::default();
+            state.timed.clear();
+        }
+    }
+
+    fn answer(&mut self, request: Request) -> Vec<Message> {
+        match request {
+            Request::Range { uuid, .. } => vec![Message::Failed { uuid, reason: NO_RANGE.into() }],
+            _ if self.probe.is_none() => link::failure(self.cuda, OLD_DRIVER),
+            _ if call::is_off() => link::failure(self.cuda, SWITCHED_OFF),
+            Request::Steps { millis } => self.reports(Duration::from_millis(millis).min(MAX_PERIOD)),
+            Request::Trace { millis } => self.windows(window_length(millis)),
+        }
+    }
+
+    fn tend(&mut self) -> Duration {
+        let now = Instant::now();
+        self.schedule.take_if(|schedule| now >= schedule.until || call::is_off());
+        let Some(schedule) = &mut self.schedule else {
+            self.lanes.iter().for_each(Lane::disarm);
+            if self.lanes.iter().any(|lane| !lane.stamped.is_empty()) {
+                self.in_each_context(|lane| lane.keep_clones_of(&[]));
+            }
+            return link::REST;
+        };
+        let due = now >= schedule.next_round;
+        if due {
+            schedule.next_round = now + schedule.every;
+        }
+        let wait = schedule.next_round - now;
+        if due {
+            self.in_each_context(|lane| lane.arm(false));
+        }
+        wait
+    }
+}
+
+/// Whether steps were counted, and none of their kinds was timed.
+fn lacks_timed_step(state: &State) -> bool {
+    !state.tally.kinds.is_empty() && !state.timed.iter().any(|(key, _)| state.tally.kinds.contains_key(key))
+}
+
+/// Whether the GPU has finished the last timed step.
+fn has_arrived(state: &State) -> bool {
+    !state.timed.last().is_some_and(|(_, step)| step.is_running())
+}
+
+impl Lane {
+    /// Asks for the kinds of step that take the most time and have been chosen the least.
+    fn arm(&mut self, every_step: bool) {
+        let mut state = lock(&self.gpu.state);
+        state.wanted = Wanted::default();
+        if state.timed.len() >= MAX_TIMED_STEPS {
+            return;
+        }
+        let recent = std::mem::take(&mut state.tally.recent);
+        drop(state);
+        if !recent.is_empty() {
+            self.activity = recent.into_values().collect();
+        }
+        let times_chosen = |activity: &Activity| self.chosen.get(&activity.opening).copied().unwrap_or(0);
+        self.activity.sort_by_key(|activity| std::cmp::Reverse(activity.time / (1 + times_chosen(activity))));
+
+        let mut choices: Vec<Activity> = Vec::new();
+        let mut nodes = 0;
+        for activity in &self.activity {
+            let more: usize = activity.graphs.iter().map(|graph| graph.nodes).sum();
+            if choices.is_empty() || choices.len() < KINDS_PER_ROUND && nodes + more <= MAX_ROUND_NODES {
+                nodes += more;
+                choices.push(activity.clone());
+            }
+        }
+        self.keep_clones_of(&choices);
+        let mut openings = Vec::new();
+        for choice in &choices {
+            *self.chosen.entry(choice.opening).or_default() += 1;
+            match self.stamp(choice) {
+                Ok(()) => openings.push(choice.opening),
+                Err(reason) if reason.is_empty() => {}
+                Err(reason) => lock(&self.gpu.state).problem = Some(reason),
+            }
+        }
+        lock(&self.gpu.state).wanted = Wanted::new(openings, every_step);
+    }
+
+    fn disarm(&self) {
+        lock(&self.gpu.state).wanted = Wanted::default();
+    }
+
+    fn stamp(&mut self, choice: &Activity) -> Result<(), String> {
+        let stamps = self.gpu.stamps.as_ref()?;
+        for graph in &choice.graphs {
+            if !graph.is_in(self.gpu.context) {
+                return Err("a thread launches graphs in several contexts".into());
+            }
+            graph.stamp(stamps)?;
+            if !self.stamped.iter().any(|stamped| stamped.id == graph.id) {
+                self.stamped.push(Arc::clone(graph));
+            }
+        }
+        Ok(())
+    }
+
+    fn keep_clones_of(&mut self, choices: &[Activity]) {
+        let is_chosen =
+            |graph: &Graph| choices.iter().flat_map(|choice| &choice.graphs).any(|own| own.id == graph.id);
+        self.stamped.extract_if(.., |graph| !is_chosen(graph)).for_each(|graph| graph.unstamp());
+    }
+}

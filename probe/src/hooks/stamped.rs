@@ -1,0 +1,142 @@
+//! A clone of a graph with a stamp after each node.
+//!
+//! Each edge from one node to another becomes an edge from the first one's stamp, so branches still
+//! run side by side. A programmatic edge becomes an ordinary one, which only waits longer.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use hopper_cupti::driver::{self, Exec, Node, OwnedExec, OwnedGraph, Stream};
+use hopper_cupti::sys::driver::*;
+use hopper_cupti::{Cuda, Error};
+use rustc_hash::FxHashMap;
+
+use super::stamps::{CALIBRATIONS, Scratch, Stamps};
+
+/// The nodes of all templates together, which bounds the host memory that they take.
+const MAX_TEMPLATE_NODES: usize = 65_536;
+/// The GPU memory that must be free for a clone to be built, so that the host never lacks what it took.
+const MIN_FREE_BYTES: usize = 128 << 20;
+/// These flags change nothing in a graph without memory nodes.
+const HARMLESS_FLAGS: u64 =
+    (CUDA_GRAPH_INSTANTIATE_FLAG_AUTO_FREE_ON_LAUNCH | CUDA_GRAPH_INSTANTIATE_FLAG_UPLOAD) as u64;
+const KEPT_FLAGS: u64 = CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY as u64;
+/// A chain of this many stamps comes first. The time from one to the next is what a stamp costs.
+const LEADING_STAMPS: usize = CALIBRATIONS + 1;
+
+static TEMPLATE_NODES: AtomicUsize = AtomicUsize::new(0);
+
+/// A plain copy of the graph, from which stamped clones are made.
+pub struct Template {
+    graph: OwnedGraph,
+    nodes: Vec<Node>,
+    /// The index of each node's kernel among its graph's.
+    kernels: Vec<Option<u32>>,
+    flags: u64,
+}
+
+pub struct Stamped {
+    exec: OwnedExec,
+    pub scratch: Scratch,
+    pub layout: Arc<Layout>,
+}
+
+/// What a clone's stamps mean. The leading stamps are followed by one for each node.
+pub struct Layout {
+    kernels: Vec<Option<u32>>,
+    /// Each edge of the original graph, by the indexes of its nodes.
+    edges: Vec<(usize, usize)>,
+}
+
+impl Template {
+    pub fn new(
+        cuda: &'static Cuda,
+        exec: Exec,
+        source: driver::Graph,
+        nodes: Vec<(Node, Option<u32>)>,
+    ) -> Result<Self, String> {
+        let failed = |error: Error| format!("a graph could not be cloned: {error}");
+        let flags = cuda.exec_flags(exec).map_err(failed)? & !HARMLESS_FLAGS;
+        if flags & !KEPT_FLAGS != 0 {
+            return Err("a graph can be launched from the device".into());
+        }
+        if TEMPLATE_NODES.load(Relaxed) + nodes.len() > MAX_TEMPLATE_NODES {
+            return Err(format!("the graphs have over {MAX_TEMPLATE_NODES} nodes in all"));
+        }
+        let (nodes, kernels): (Vec<_>, _) = nodes.into_iter().unzip();
+        let (graph, nodes) = cuda.outside_captures(|| cuda.clone_graph(source, &nodes)).map_err(failed)?;
+        TEMPLATE_NODES.fetch_add(nodes.len(), Relaxed);
+        Ok(Self { graph, nodes, kernels, flags })
+    }
+
+    pub fn stamp(&self, stamps: &Stamps) -> Result<Stamped, String> {
+        if !stamps.cuda.free_bytes().is_ok_and(|free| free >= MIN_FREE_BYTES) {
+            return Err(format!("under {} MiB of GPU memory is free", MIN_FREE_BYTES >> 20));
+        }
+        let scratch =
+            stamps.scratch(LEADING_STAMPS + self.nodes.len()).ok_or("a graph has too many nodes")?;
+        self.build(stamps, scratch).map_err(|error| format!("a stamped clone could not be built: {error}"))
+    }
+
+    fn build(&self, stamps: &Stamps, scratch: Scratch) -> Result<Stamped, Error> {
+        let (mut graph, nodes) = stamps.cuda.clone_graph(self.graph.handle(), &self.nodes)?;
+        let indexes: FxHashMap<_, _> = nodes.iter().copied().zip(0..).collect();
+        let taken = graph.take_edges()?;
+        let edges = taken.from.iter().zip(&taken.to).map(|(from, to)| (indexes[from], indexes[to]));
+        let mut edges: Vec<(usize, usize)> = edges.collect();
+        // Two nodes can be joined by edges of several types.
+        edges.sort_unstable();
+        edges.dedup();
+
+        let mut start = stamps.add_node(&mut graph, &scratch, 0, None)?;
+        for slot in 1..LEADING_STAMPS {
+            start = stamps.add_node(&mut graph, &scratch, slot, Some(start))?;
+        }
+        let ends = (nodes.iter().zip(LEADING_STAMPS..))
+            .map(|(&node, slot)| stamps.add_node(&mut graph, &scratch, slot, Some(node)))
+            .collect::<Result<Vec<_>, _>>()?;
+        let mut is_root = vec![true; nodes.len()];
+        for &(from, to) in &edges {
+            graph.add_edge(ends[from], nodes[to])?;
+            is_root[to] = false;
+        }
+        for (&root, _) in nodes.iter().zip(is_root).filter(|&(_, is_root)| is_root) {
+            graph.add_edge(start, root)?;
+        }
+
+        let exec = graph.instantiate(self.flags)?;
+        exec.upload(stamps.stream)?;
+        Ok(Stamped { exec, scratch, layout: Arc::new(Layout { kernels: self.kernels.clone(), edges }) })
+    }
+}
+
+impl Drop for Template {
+    fn drop(&mut self) {
+        TEMPLATE_NODES.fetch_sub(self.nodes.len(), Relaxed);
+    }
+}
+
+impl Stamped {
+    pub fn launch(&self, stream: Stream) -> Result<(), Error> {
+        self.exec.launch(stream)
+    }
+}
+
+impl Layout {
+    /// The times from one leading stamp to the next.
+    pub fn stamp_costs<'a>(&self, times: &'a [u64]) -> impl Iterator<Item = u64> + 'a {
+        times[..LEADING_STAMPS].windows(2).map(|pair| pair[1].saturating_sub(pair[0]))
+    }
+
+    /// Each kernel, from the last stamp that it waited for to its own.
+    pub fn intervals<'a>(&'a self, times: &'a [u64]) -> impl Iterator<Item = (u32, Range<u64>)> + 'a {
+        let (leading, ends) = times.split_at(LEADING_STAMPS);
+        let mut starts = vec![leading[LEADING_STAMPS - 1]; ends.len()];
+        for &(from, to) in &self.edges {
+            starts[to] = starts[to].max(ends[from]);
+        }
+        let each = self.kernels.iter().zip(starts).zip(ends);
+        each.filter_map(|((&kernel, start), &end)| Some((kernel?, start..end)))
+    }
+}

@@ -1,0 +1,114 @@
+//! Where one step ends and the next begins, from the launches of one thread alone.
+//!
+//! A step opens with its first GEMM or graph, and runs on through the sampler and the preparation of
+//! the next batch. With no sampler, it ends when a graph starts the model over. Launches that show
+//! neither are cut into stretches, which are timed like steps and are not counted as forward passes.
+
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+use std::time::Duration;
+
+use hopper_names::Marks;
+use rustc_hash::FxHasher;
+
+use super::gpu::Opening;
+use super::graph::Graph;
+use super::tally::KindKey;
+use crate::host::process::coarse_now;
+
+/// No forward pass has more launches, or takes longer to launch.
+const PASS_LIMITS: (u64, Duration) = (8192, Duration::from_secs(5));
+/// A stretch without attention is cut sooner, so that timing one costs little.
+const STRETCH_LIMITS: (u64, Duration) = (1024, Duration::from_millis(100));
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum End {
+    ForwardPass,
+    Stretch,
+}
+
+pub struct Step {
+    pub opening: Opening,
+    pub graphs: Vec<Arc<Graph>>,
+    pub launches: u64,
+    /// The calls of the host's. A graph launch is one.
+    calls: u64,
+    opened: Duration,
+    rows: Option<u32>,
+    has_gemm: bool,
+    has_attention: bool,
+    has_sampled: bool,
+}
+
+impl Step {
+    pub fn new(opening: Opening) -> Self {
+        Self {
+            opening,
+            graphs: Vec::new(),
+            launches: 0,
+            calls: 0,
+            opened: coarse_now(),
+            rows: None,
+            has_gemm: false,
+            has_attention: false,
+            has_sampled: false,
+        }
+    }
+
+    /// Says whether the launch of a kernel belongs to the next step.
+    pub fn ends_before_kernel(&self, marks: Marks) -> Option<End> {
+        if self.has_sampled {
+            return (marks.gemm || marks.attention || self.calls >= PASS_LIMITS.0)
+                .then_some(End::ForwardPass);
+        }
+        let (calls, age) = if self.has_attention { PASS_LIMITS } else { STRETCH_LIMITS };
+        // The clock is read ever more rarely, since it would be most of the cost of a launch.
+        let too_old = self.calls.is_power_of_two() && coarse_now() - self.opened >= age;
+        (self.calls >= calls || too_old).then_some(End::Stretch)
+    }
+
+    /// Says whether the launch of a graph belongs to the next step.
+    pub fn ends_before_graph(&self, graph: &Graph) -> Option<End> {
+        let starts_over = graph.marks.attention && self.has_attention
+            || self.graphs.iter().any(|launched| launched.id == graph.id);
+        match starts_over {
+            _ if self.has_sampled => Some(End::ForwardPass),
+            true if self.has_attention => Some(End::ForwardPass),
+            true => Some(End::Stretch),
+            false => self.ends_before_kernel(graph.marks),
+        }
+    }
+
+    pub fn add_kernel(&mut self, marks: Marks, grid: [u32; 3]) {
+        // The norms of heads and the activations of experts have a multiple of the rows.
+        if let Some(rows) = marks.row_grid.and_then(|kind| kind.rows(grid)).filter(|_| !self.has_sampled) {
+            self.rows = Some(self.rows.map_or(rows, |known| known.min(rows)));
+        }
+        self.add(marks, 1);
+    }
+
+    pub fn add_graph(&mut self, graph: Arc<Graph>) {
+        self.add(graph.marks, graph.launches);
+        self.graphs.push(graph);
+    }
+
+    fn add(&mut self, marks: Marks, launches: u64) {
+        self.calls += 1;
+        self.launches += launches;
+        self.has_gemm |= marks.gemm;
+        self.has_attention |= marks.attention;
+        self.has_sampled |= marks.sampler && (self.has_gemm || self.has_attention);
+    }
+
+    pub fn kind(&self, end: End) -> KindKey {
+        let mut graphs = FxHasher::default();
+        self.opening.is_some().hash(&mut graphs);
+        self.graphs.iter().for_each(|graph| graph.id.hash(&mut graphs));
+        let forward_pass = end == End::ForwardPass;
+        KindKey {
+            graphs: graphs.finish(),
+            rows: self.rows.filter(|_| forward_pass && self.graphs.is_empty()),
+            forward_pass,
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! The steps of one GPU, counted by kind.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use hopper_protocol::{MAX_STEP_KINDS, StepKind};
+use rustc_hash::FxHashMap;
+
+use super::gpu::Opening;
+use super::graph::Graph;
+use super::step::Step;
+
+/// A longer time from one step's start to the next is a pause in the work.
+const MAX_STEP_TIME: Duration = Duration::from_secs(5);
+/// A step's time is its own once this many of its kind came before it, since the host runs ahead.
+const STEADY_AFTER: u32 = 2;
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct KindKey {
+    /// A hash of the graphs that the step launches.
+    pub graphs: u64,
+    pub rows: Option<u32>,
+    pub forward_pass: bool,
+}
+
+pub struct Kind {
+    pub counts: StepKind,
+    pub first_graph: Option<Arc<Graph>>,
+}
+
+/// The steps that open in one way.
+#[derive(Clone)]
+pub struct Activity {
+    pub opening: Opening,
+    pub time: Duration,
+    /// The graphs that the first of them launched.
+    pub graphs: Vec<Arc<Graph>>,
+}
+
+#[derive(Default)]
+pub struct Tally {
+    /// The counts since the last report.
+    pub kinds: FxHashMap<KindKey, Kind>,
+    /// The activity since the sampler last chose what to time.
+    pub recent: FxHashMap<Opening, Activity>,
+}
+
+/// What one thread remembers of its last steps.
+#[derive(Default)]
+pub struct History {
+    last: Option<(KindKey, Duration)>,
+    /// How many steps in a row, up to the last, were of its kind and untouched.
+    run: u32,
+}
+
+impl Tally {
+    /// `time` runs from this step's start to the next one's. `slowed` says that it had stamps.
+    pub fn add(&mut self, step: &Step, key: KindKey, time: Duration, slowed: bool, history: &mut History) {
+        let before = history.last.replace((key, time)).filter(|&(last, _)| last == key);
+        let steady = before.filter(|_| history.run > STEADY_AFTER).map(|(_, time)| time);
+        history.run = match before {
+            _ if slowed || time >= MAX_STEP_TIME => 0,
+            Some(_) => history.run.saturating_add(1),
+            None => 1,
+        };
+
+        let counts = &mut self.kind(key, step).counts;
+        counts.count += 1;
+        counts.repeats += u64::from(before.is_some());
+        counts.launches += step.launches;
+        // A slowed step has delayed its own launches, and not those of the step before it.
+        if let Some(time) = steady {
+            counts.steady_steps += 1;
+            counts.steady_ns += time.as_nanos() as u64;
+        }
+
+        if self.recent.len() < MAX_STEP_KINDS || self.recent.contains_key(&step.opening) {
+            let new =
+                || Activity { opening: step.opening, time: Duration::ZERO, graphs: step.graphs.clone() };
+            self.recent.entry(step.opening).or_insert_with(new).time += time.min(MAX_STEP_TIME);
+        }
+    }
+
+    /// Past the limit, further kinds are counted together, and their rows are unknown.
+    fn kind(&mut self, key: KindKey, step: &Step) -> &mut Kind {
+        let fits = self.kinds.len() < MAX_STEP_KINDS - 2 || self.kinds.contains_key(&key);
+        let key = if fits { key } else { KindKey { graphs: u64::MAX, rows: None, ..key } };
+        self.kinds.entry(key).or_insert_with(|| Kind {
+            counts: StepKind { forward_pass: key.forward_pass, rows: key.rows, ..StepKind::default() },
+            first_graph: step.graphs.first().filter(|_| fits).cloned(),
+        })
+    }
+}

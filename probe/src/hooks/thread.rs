@@ -1,0 +1,142 @@
+//! The launches of one of the host's threads. Unless a step is timed, a kernel launch takes no lock.
+
+use std::cell::RefCell;
+use std::sync::Arc;
+use std::time::Instant;
+
+use hopper_cupti::driver::{Function, LaunchConfig, Stream};
+
+use super::function::Functions;
+use super::gpu::{Gpu, Opening};
+use super::graph::{Graph, Launched};
+use super::step::{End, Step};
+use super::tally::History;
+use super::timing::TimedStep;
+use super::{Call, Probe};
+use crate::host::process;
+use crate::lock;
+use crate::shapes::{self, Shape, Watch};
+
+#[derive(Default)]
+pub struct Thread {
+    pub functions: Functions,
+    open: Option<OpenStep>,
+    history: History,
+}
+
+struct OpenStep {
+    step: Step,
+    gpu: Arc<Gpu>,
+    started: Instant,
+    timing: Option<Timing>,
+    /// It has had stamps, even if its timing was then given up.
+    slowed: bool,
+}
+
+/// While it exists, the GPU counts an open timed step and shapes are watched.
+struct Timing {
+    timed: Option<TimedStep>,
+    gpu: Arc<Gpu>,
+    _watch: Watch,
+}
+
+impl Drop for Timing {
+    fn drop(&mut self) {
+        if !process::is_forked_child() {
+            lock(&self.gpu.state).open -= 1;
+        }
+    }
+}
+
+/// Returns `None` on a thread that is ending.
+pub fn with<T>(work: impl FnOnce(&mut Thread) -> T) -> Option<T> {
+    thread_local!(static THREAD: RefCell<Thread> = RefCell::default());
+    THREAD.try_with(|thread| work(&mut thread.borrow_mut())).ok()
+}
+
+impl Thread {
+    pub fn launch_kernel(
+        &mut self,
+        probe: &Probe,
+        function: Function,
+        config: &LaunchConfig,
+        shape: Option<Shape>,
+        stream: Stream,
+        call: &mut Call,
+    ) {
+        let marks = self.functions.marks(probe.cuda, function);
+        let end = self.open.as_ref().map(|open| open.step.ends_before_kernel(marks));
+        if end != Some(None) {
+            self.next_step(probe, end.flatten(), None, stream);
+        }
+        let Some(open) = &mut self.open else { return };
+        open.step.add_kernel(marks, config.grid);
+        let Some(timed) = open.timed_here(probe) else { return };
+        let describe =
+            || self.functions.describe(probe.cuda, function, config, shape.and_then(shapes::intern));
+        if timed.add_kernel(stream, || call.succeeds(), describe).is_none() {
+            open.timing = None;
+        }
+    }
+
+    pub fn launch_graph(&mut self, probe: &Probe, graph: Arc<Graph>, stream: Stream, call: &mut Call) {
+        let end = self.open.as_ref().map(|open| open.step.ends_before_graph(&graph));
+        if end != Some(None) {
+            self.next_step(probe, end.flatten(), Some(graph.id), stream);
+        }
+        let timed = self.open.as_mut().and_then(|open| open.timed_here(probe));
+        let launched = graph.launch(stream, timed.as_ref().map(|timed| &*timed.stamps));
+        if matches!(launched, Launched::Clone(_)) {
+            call.mark_done();
+        }
+        let Some(open) = &mut self.open else { return };
+        match (open.timed_here(probe), launched) {
+            (Some(timed), Launched::Clone(Some((layout, slots)))) => {
+                timed.add_graph(Arc::clone(&graph), layout, slots)
+            }
+            (Some(_), _) => open.timing = None,
+            (None, _) => {}
+        }
+        open.step.add_graph(graph);
+    }
+
+    /// Counts the open step, if there is one, and opens the next.
+    #[inline(never)]
+    fn next_step(&mut self, probe: &Probe, end: Option<End>, opening: Opening, stream: Stream) {
+        let now = Instant::now();
+        let last_gpu = self.open.take().zip(end).map(|(open, end)| open.close(end, now, &mut self.history));
+        let context = probe.cuda.current_context();
+        let gpu = last_gpu.filter(|gpu| gpu.is(context));
+        let Some(gpu) = gpu.or_else(|| probe.gpus.get_or_open(probe.cuda, context?)) else { return };
+        // The stream is asked again, since it may have been let through while nothing was watched.
+        let timing = Timing::claim(&gpu, opening).filter(|_| probe.is_idle(stream));
+        self.open =
+            Some(OpenStep { step: Step::new(opening), gpu, started: now, slowed: timing.is_some(), timing });
+    }
+}
+
+impl OpenStep {
+    /// Returns the timed step, unless the thread is launching in another context.
+    fn timed_here(&mut self, probe: &Probe) -> Option<&mut TimedStep> {
+        self.timing.as_mut()?.timed.as_mut().filter(|_| self.gpu.is(probe.cuda.current_context()))
+    }
+
+    fn close(mut self, end: End, now: Instant, history: &mut History) -> Arc<Gpu> {
+        let key = self.step.kind(end);
+        let mut state = lock(&self.gpu.state);
+        state.tally.add(&self.step, key, now - self.started, self.slowed, history);
+        state.timed.extend(self.timing.as_mut().and_then(|timing| Some((key, timing.timed.take()?))));
+        drop(state);
+        self.gpu
+    }
+}
+
+impl Timing {
+    fn claim(gpu: &Arc<Gpu>, opening: Opening) -> Option<Self> {
+        let stamps = gpu.stamps.as_ref().ok()?;
+        let mut state = lock(&gpu.state);
+        let watch = state.wanted.claim(opening)?;
+        state.open += 1;
+        Some(Self { timed: Some(TimedStep::new(Arc::clone(stamps))), gpu: Arc::clone(gpu), _watch: watch })
+    }
+}

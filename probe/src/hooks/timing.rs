@@ -1,0 +1,107 @@
+//! A timed step: where its stamps go, and the kernel times that they give.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use hopper_cupti::driver::Stream;
+
+use super::function::Described;
+use super::graph::Graph;
+use super::stamped::Layout;
+use super::stamps::{CALIBRATIONS, Missing, Slots, Stamps};
+
+pub struct TimedStep {
+    pub stamps: Arc<Stamps>,
+    /// These brackets hold next to nothing.
+    calibrations: Vec<Slots>,
+    parts: Vec<(Part, Slots)>,
+}
+
+enum Part {
+    Kernel(Described),
+    Graph(Arc<Graph>, Arc<Layout>),
+}
+
+/// One run of a kernel, on the GPU's clock.
+pub struct Run<'a> {
+    pub kernel: &'a Described,
+    pub ran: Range<u64>,
+    /// It is 0 for an eager launch. The kernels of one graph launch share another number.
+    pub graph_launch: u32,
+}
+
+impl TimedStep {
+    pub fn new(stamps: Arc<Stamps>) -> Self {
+        Self { stamps, calibrations: Vec::new(), parts: Vec::new() }
+    }
+
+    /// Brackets an eager launch. `None` means that the step cannot be timed, and `launch` may not have run.
+    pub fn add_kernel(
+        &mut self,
+        stream: Stream,
+        launch: impl FnOnce() -> bool,
+        describe: impl FnOnce() -> Option<Described>,
+    ) -> Option<()> {
+        while self.calibrations.len() < CALIBRATIONS {
+            self.calibrations.push(self.stamps.bracket_nothing(stream)?);
+        }
+        let slots = self.stamps.bracket(stream, launch)?;
+        self.parts.push((Part::Kernel(describe()?), slots));
+        Some(())
+    }
+
+    pub fn add_graph(&mut self, graph: Arc<Graph>, layout: Arc<Layout>, slots: Slots) {
+        self.parts.push((Part::Graph(graph, layout), slots));
+    }
+
+    /// Looks at the last stamps alone, which is quick.
+    pub fn is_running(&self) -> bool {
+        self.parts.last().is_some_and(|(_, slots)| matches!(self.stamps.read(slots), Err(Missing::Pending)))
+    }
+
+    /// Returns the step's kernels in the order of their starts, with the stamps' own cost taken off.
+    pub fn read(&self) -> Result<Vec<Run<'_>>, Missing> {
+        let read = |slots| self.stamps.read(slots);
+        let empty = self.calibrations.iter().map(read).collect::<Result<Vec<_>, _>>()?;
+        let times = self.parts.iter().map(|(_, slots)| read(slots)).collect::<Result<Vec<_>, _>>()?;
+        let parts = || self.parts.iter().map(|(part, _)| part).zip(&times);
+        let bracket_cost = median(empty.iter().map(|times| times[1].saturating_sub(times[0])));
+        let stamp_cost = median(parts().flat_map(|(part, times)| match part {
+            Part::Graph(_, layout) => layout.stamp_costs(times).collect(),
+            Part::Kernel(_) => Vec::new(),
+        }));
+        let mut runs = Vec::new();
+        for ((part, times), graph_launch) in parts().zip(1..) {
+            match part {
+                Part::Kernel(kernel) => {
+                    runs.push(Run {
+                        kernel,
+                        ran: without(times[0]..times[1], bracket_cost),
+                        graph_launch: 0,
+                    });
+                }
+                Part::Graph(graph, layout) => {
+                    runs.extend(layout.intervals(times).map(|(kernel, stamped)| Run {
+                        kernel: &graph.kernels[kernel as usize],
+                        ran: without(stamped, stamp_cost),
+                        graph_launch,
+                    }))
+                }
+            }
+        }
+        runs.sort_by_key(|run| run.ran.start);
+        Ok(runs)
+    }
+}
+
+/// Takes half of the cost off each end.
+fn without(stamped: Range<u64>, cost: u64) -> Range<u64> {
+    let start = stamped.start + cost / 2;
+    start..start + stamped.end.saturating_sub(stamped.start + cost)
+}
+
+fn median(values: impl Iterator<Item = u64>) -> u64 {
+    let mut values: Vec<_> = values.collect();
+    values.sort_unstable();
+    values.get(values.len() / 2).copied().unwrap_or(0)
+}

@@ -1,0 +1,48 @@
+//! Every step that a process ran on one device, counted by kind, and the few that were timed.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{DeviceLimits, Kernel, Launch};
+
+/// It covers the time since the probe's last report.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct StepReport {
+    /// The device's UUID without the `GPU-` or `MIG-` in front.
+    pub uuid: String,
+    pub limits: DeviceLimits,
+    /// When the report was made, in nanoseconds since the Unix epoch.
+    pub end_ns: u64,
+    pub kernels: Vec<Kernel>,
+    pub kinds: Vec<StepKind>,
+    /// Why some steps could not be timed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub problem: Option<String>,
+}
+
+/// The steps that launched the same graphs, or that launched none and had the same rows.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct StepKind {
+    pub count: u64,
+    /// How many of the steps followed one of the same kind.
+    pub repeats: u64,
+    /// The kernels that all of the steps launched, in graphs and eagerly.
+    pub launches: u64,
+    /// Each step is one forward pass. Otherwise the probe saw no pass end, and cut a stretch of launches.
+    pub forward_pass: bool,
+    /// The rows of a step without graphs, by the grid of a kernel that has one block a row.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rows: Option<u32>,
+    /// Indexes into [`StepReport::kernels`]: the kernels of the first graph that can tell its rows.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub row_kernels: Vec<u32>,
+    /// The steps that lay amid others of this kind, none of which was timed. The host launches ahead
+    /// of the GPU, so only there is the time from one step's start to the next its own.
+    pub steady_steps: u64,
+    /// The time of those steps on the host's clock, added up.
+    pub steady_ns: u64,
+    /// The launches of each timed step, sorted by start. Their durations are free of the stamps'
+    /// cost, and the time between them is not.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub timed: Vec<Vec<Launch>>,
+}

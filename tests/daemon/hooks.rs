@@ -1,0 +1,371 @@
+//! The real default probe, preloaded by `run` into an engine on the stand-in driver.
+//!
+//! Each host fails at its exit unless every kernel that it launched ran once, with its own arguments.
+
+use std::io::{BufRead, BufReader, Write};
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+use std::time::UNIX_EPOCH;
+
+use harness::{Daemon, Host, eventually};
+use hopper_exporter::sample::Event;
+use hopper_protocol::{Kernel, Launch, Message, Request, StepReport, encode};
+use standin_nvml::Scenario;
+
+use crate::rig::{Rig, await_state, in_repository, on_gpu, samples, text};
+
+/// The layers' kernels, the output head and the sampler.
+const KERNELS_PER_STEP: u64 = 30;
+
+/// The folder of the stand-in driver and its hosts.
+static BUILT: LazyLock<PathBuf> = LazyLock::new(|| {
+    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("driver");
+    std::fs::create_dir_all(&folder).unwrap();
+    let search = format!("-L{}", folder.display());
+    let library = ["-shared", "-fPIC", "-ldl"];
+    let host = ["-pthread", "-ldl", &search, "-l:libcublasLt.so.13"];
+    for (source, output, options) in [
+        ("libcuda.cpp", "libcuda.so.1", &[&library[..], &["-std=c++17"]].concat()),
+        ("libcublasLt.c", "libcublasLt.so.13", &library.to_vec()),
+        ("other_hook.c", "libother.so", &[&library[..], &["-O2"]].concat()),
+        ("no_cuda.c", "libnext.so", &[&library[..], &["-DLIBRARY"]].concat()),
+        ("no_cuda.c", "no-cuda", &vec!["-ldl"]),
+        ("host.c", "host", &host.to_vec()),
+        ("host.c", "linked-host", &[&host[..], &["-DLINKED", "-l:libcuda.so.1"]].concat()),
+    ] {
+        // Another test process may be running the file that is replaced.
+        let draft = folder.join(format!("{output}.{}", std::process::id()));
+        harness::compile(&in_repository("tests/standin/driver").join(source), &draft, options);
+        std::fs::rename(draft, folder.join(output)).unwrap();
+    }
+    folder
+});
+
+fn one_gpu() -> Rig {
+    Rig::new(Scenario::h100s(1))
+}
+
+/// `way` says how the host finds the driver's functions.
+fn start_host(rig: &Rig, way: &str, preload: Option<&str>) -> Host {
+    let mut command = rig.run(&[]);
+    command.arg(BUILT.join(if way == "linked" { "linked-host" } else { "host" })).arg(way);
+    command.env("LD_LIBRARY_PATH", &*BUILT).envs(preload.map(|name| ("LD_PRELOAD", BUILT.join(name))));
+    rig.start_host(command)
+}
+
+/// This test in the daemon's place.
+struct Asker(BufReader<UnixStream>);
+
+impl Asker {
+    /// Returns once the host has obeyed `first`, and its probe has connected.
+    fn start(rig: &Rig, way: &str, first: &str) -> (Self, Host) {
+        let listener = UnixListener::bind(rig.socket()).unwrap();
+        let mut host = start_host(rig, way, None);
+        host.order(first);
+        let mut asker = Self(BufReader::new(listener.accept().unwrap().0));
+        assert_eq!(asker.receive(), Message::Hello { version: 2 });
+        (asker, host)
+    }
+
+    fn receive(&mut self) -> Message {
+        let mut line = String::new();
+        self.0.read_line(&mut line).unwrap();
+        serde_json::from_str(&line).unwrap()
+    }
+
+    fn ask(&mut self, request: Request) -> Vec<Message> {
+        self.0.get_mut().write_all(&encode(&request).unwrap()).unwrap();
+        std::iter::repeat_with(|| self.receive()).take_while(|message| *message != Message::Done).collect()
+    }
+
+    fn report_when(&mut self, wanted: impl Fn(&StepReport) -> bool) -> StepReport {
+        let report = eventually(|| match self.ask(Request::Steps { millis: 5000 }).pop() {
+            Some(Message::Steps(report)) => Some(report).filter(&wanted),
+            _ => None,
+        });
+        report.expect("no such report came")
+    }
+
+    /// The kernels of a timed step that has this many.
+    fn timed_step(&mut self, length: u64) -> Vec<(Kernel, Launch)> {
+        let find = |report: &StepReport| {
+            report.kinds.iter().flat_map(|kind| &kind.timed).find(|step| step.len() as u64 == length).cloned()
+        };
+        let report = self.report_when(|report| find(report).is_some());
+        let launches = find(&report).unwrap().into_iter();
+        launches.map(|launch| (report.kernels[launch.kernel as usize].clone(), launch)).collect()
+    }
+
+    /// Waits for steps that are counted and not timed, for this reason.
+    fn await_problem(&mut self, reason: &str) {
+        self.report_when(|report| {
+            report.problem.as_ref().is_some_and(|problem| problem.contains(reason))
+                && report.kinds.iter().any(|kind| kind.forward_pass)
+                && report.kinds.iter().all(|kind| kind.timed.is_empty())
+        });
+    }
+}
+
+fn true_nanoseconds(kernel: &Kernel) -> u64 {
+    let times = [("rms", 2), ("reshape", 3), ("flash", 20), ("_gumbel", 5), ("nvjet", 10), ("side", 7)];
+    1000 * times.iter().find(|(start, _)| kernel.name.starts_with(start)).unwrap().1
+}
+
+#[track_caller]
+fn assert_true_times(step: &[(Kernel, Launch)]) {
+    for (kernel, launch) in step {
+        // A bracket's cost is measured around a kernel of a microsecond.
+        let error = launch.duration_ns.abs_diff(true_nanoseconds(kernel));
+        assert!(error <= if launch.graph_launch == 0 { 1000 } else { 0 }, "{kernel:?} {launch:?}");
+    }
+}
+
+#[track_caller]
+fn await_value(daemon: &Daemon, name: &str, value: f64) {
+    daemon.until(|scrape| on_gpu(scrape, name, 0).is_some_and(|got| (got - value).abs() < 1e-9));
+}
+
+#[test]
+fn every_step_of_every_thread_is_counted_however_the_driver_is_found() {
+    for way in ["v1", "v2", "per-thread", "dlsym", "linked"] {
+        let rig = one_gpu();
+        let daemon = rig.launch(&["serve"]).start();
+        let mut host = start_host(&rig, way, None);
+        // A capture starts the probe. A step opens only at the thread's first launch.
+        host.order("tensor-maps 1");
+        await_value(&daemon, "hopper_counted_steps_total", 0.0);
+        // One thread runs a graph, one piecewise graphs, and one no graph. A thread's last step stays open.
+        host.order("threads 1001");
+        await_value(&daemon, "hopper_counted_steps_total", 3000.0);
+        let scrape = daemon.scrape();
+        assert_eq!(on_gpu(&scrape, "hopper_counted_step_rows_sum", 0), Some(24_000.0), "{way}");
+        let launches = on_gpu(&scrape, "hopper_counted_launches_total", 0).unwrap() as u64;
+        // The first norm of the thread with no graph comes before any GEMM.
+        assert!(launches.abs_diff(3000 * KERNELS_PER_STEP) <= 1, "{way}: {launches}");
+        let traced = on_gpu(&scrape, "hopper_step_rows_count", 0).unwrap();
+        assert!((1.0..300.0).contains(&traced), "{way}: {traced} steps were timed");
+        assert_eq!(host.order("count legacy-stamps") == 0, way == "per-thread", "{way}");
+        assert_eq!(host.order("count graphs"), 0, "{way}: a clone outlived its graph");
+        host.finish();
+    }
+}
+
+#[test]
+fn times_and_shapes_are_the_kernels_own_in_each_kind_of_step() {
+    for (order, graphs) in [("graph 4", 1), ("piecewise 4", 5), ("eager 4", 0)] {
+        let rig = one_gpu();
+        let (mut asker, host) = Asker::start(&rig, "v2", order);
+        let step = asker.timed_step(KERNELS_PER_STEP);
+        assert_true_times(&step);
+        let mut numbers: Vec<_> =
+            step.iter().map(|(_, launch)| launch.graph_launch).filter(|&n| n > 0).collect();
+        numbers.dedup();
+        assert_eq!(numbers.len(), graphs, "{order}");
+        let features: Vec<_> = step.iter().filter_map(|(kernel, _)| Some(kernel.gemm?.m)).collect();
+        assert_eq!(features, [[6144, 4096, 28672, 4096].repeat(4), vec![128_256]].concat(), "{order}");
+        host.finish();
+    }
+}
+
+#[test]
+fn a_stamped_clone_keeps_its_branches() {
+    let rig = one_gpu();
+    let (mut asker, host) = Asker::start(&rig, "v2", "branches 8");
+    let step = asker.timed_step(KERNELS_PER_STEP + 1);
+    assert_true_times(&step);
+    assert_eq!(step[1].1.start_ns, step[2].1.start_ns);
+    assert!(step[3].1.start_ns >= step[1].1.end_ns().max(step[2].1.end_ns()));
+    host.finish();
+}
+
+#[test]
+fn the_daemon_gets_views_roles_and_gaps() {
+    let rig = one_gpu();
+    let mut host = start_host(&rig, "v2", None);
+    // The daemon is absent at the capture.
+    host.order("graph 1");
+    let daemon = rig.launch(&["serve"]).start();
+    await_value(&daemon, "hopper_fragment_fill_ratio", 0.125);
+    await_value(&daemon, "hopper_role_known_ratio", 1.0);
+    // The kernels take 0.3 ms of a step that lasts over a millisecond.
+    daemon.until(|scrape| on_gpu(scrape, "hopper_kernel_gap_ratio", 0).is_some_and(|gap| gap > 0.7));
+    host.order("eager 4");
+    await_value(&daemon, "hopper_fragment_fill_ratio", 0.5);
+    drop(daemon);
+    let daemon = rig.launch(&["serve"]).start();
+    host.order("slow-graph 2");
+    await_value(&daemon, "hopper_fragment_fill_ratio", 0.25);
+    assert_eq!(host.order("fork 100"), 0);
+    host.finish();
+    await_state(&daemon, "probe", 0, "absent", "no workload");
+}
+
+#[test]
+fn a_rare_kind_of_step_is_timed_too() {
+    let rig = one_gpu();
+    let daemon = rig.launch(&["serve"]).start();
+    let mut host = start_host(&rig, "v2", None);
+    host.order("graph 8");
+    host.order("prefill-every 20");
+    daemon.until(|scrape| scrape.all("hopper_rows_fragment_fill_ratio", &[]).len() == 2);
+    host.finish();
+}
+
+#[test]
+fn an_updated_graph_runs_untouched() {
+    let rig = one_gpu();
+    let (mut asker, mut host) = Asker::start(&rig, "v2", "graph 8");
+    asker.timed_step(KERNELS_PER_STEP);
+    host.order("update 3");
+    let clones = host.order("count clone-launches");
+    asker.await_problem("updates its graphs");
+    assert_eq!((host.order("count clone-launches"), host.order("count graphs")), (clones, 1));
+    host.finish();
+}
+
+#[test]
+fn a_step_that_cannot_be_timed_is_counted_and_the_host_notices_nothing() {
+    for (first, fault, reason) in [
+        ("allocating 8", "run 1", "cannot be cloned safely"),
+        ("graph 8", "fill_memory", "GPU memory is free"),
+        ("graph 8", "fail cuGraphInstantiateWithFlags", "could not be built"),
+        ("graph 8", "fail cuGraphUpload", "could not be built"),
+    ] {
+        let rig = one_gpu();
+        let (mut asker, mut host) = Asker::start(&rig, "v2", first);
+        host.order(fault);
+        asker.await_problem(reason);
+        assert_eq!(host.order("count clone-launches"), 0, "{fault}");
+        host.finish();
+    }
+    for (fault, reason) in [("cuModuleLoadData", "did not load"), ("cuGraphClone", "could not be cloned")] {
+        let rig = one_gpu();
+        let daemon = rig.launch(&["serve"]).start();
+        let mut host = start_host(&rig, "v2", None);
+        host.order(&format!("fail {fault}"));
+        host.order("graph 8");
+        await_state(&daemon, "probe", 0, "degraded", reason);
+        let scrape = daemon.until(|scrape| on_gpu(scrape, "hopper_counted_steps_total", 0) > Some(0.0));
+        assert!(!scrape.has("hopper_fragment_fill_ratio") && !scrape.has("hopper_kernel_gap_ratio"));
+        host.finish();
+    }
+}
+
+#[test]
+fn a_clone_that_fails_in_its_launch_leaves_the_work_done_once() {
+    for fault in ["clone-launch", "cuMemcpyDtoHAsync_v2"] {
+        let rig = one_gpu();
+        let (mut asker, mut host) = Asker::start(&rig, "v2", "graph 8");
+        asker.timed_step(KERNELS_PER_STEP);
+        host.order(&format!("fail {fault}"));
+        asker.report_when(|report| report.kinds.iter().any(|kind| kind.count > 10 && kind.timed.is_empty()));
+        host.finish();
+    }
+}
+
+#[test]
+fn a_launch_in_another_stream_waits_for_the_clone() {
+    let rig = one_gpu();
+    let (mut asker, mut host) = Asker::start(&rig, "v2", "graph 8");
+    asker.timed_step(KERNELS_PER_STEP);
+    assert_eq!(host.order("count event-waits"), 0);
+    host.order("switch-after-clone 64");
+    assert_eq!(host.order("count event-waits"), 1);
+    host.finish();
+}
+
+#[test]
+fn timing_goes_on_after_the_device_is_reset() {
+    let rig = one_gpu();
+    let daemon = rig.launch(&["serve"]).start();
+    let mut host = start_host(&rig, "v2", None);
+    host.order("graph 1");
+    await_value(&daemon, "hopper_fragment_fill_ratio", 0.125);
+    host.order("reset 4");
+    await_value(&daemon, "hopper_fragment_fill_ratio", 0.5);
+    host.finish();
+}
+
+#[test]
+fn launches_that_are_no_model_are_timed_in_stretches_with_their_tensor_maps() {
+    let rig = one_gpu();
+    let (mut asker, mut host) = Asker::start(&rig, "v2", "tensor-maps 1");
+    let report = std::thread::scope(|scope| {
+        scope.spawn(|| host.order("tensor-maps 20000"));
+        asker.report_when(|report| report.kinds.iter().any(|kind| !kind.timed.is_empty()))
+    });
+    assert!(report.kinds.iter().all(|kind| !kind.forward_pass));
+    let maps: Vec<_> = report.kernels.iter().flat_map(|kernel| &kernel.tensor_maps).collect();
+    assert_eq!((maps.len(), &maps[0].dims[..], &maps[0].box_dims[..]), (1, &[4096, 9][..], &[128, 64][..]));
+    host.finish();
+}
+
+#[test]
+fn nothing_is_timed_or_logged_unless_a_daemon_asks() {
+    let rig = one_gpu();
+    let (mut asker, mut host) = Asker::start(&rig, "v2", "graph 8");
+    eventually(|| (host.order("count steps") > 300).then_some(())).unwrap();
+    assert_eq!((host.order("count legacy-stamps"), host.order("logging")), (0, 0));
+    asker.ask(Request::Steps { millis: 200 });
+    assert_eq!(host.order("count graphs"), 3);
+    // The request runs out, and the stamped clone is freed. The template stays.
+    eventually(|| (host.order("count graphs") == 2 && host.order("logging") == 0).then_some(())).unwrap();
+    host.finish();
+}
+
+#[test]
+fn an_earlier_daemon_gets_a_window_on_the_hosts_clock() {
+    let rig = one_gpu();
+    let (mut asker, mut host) = Asker::start(&rig, "v2", "graph 8");
+    eventually(|| (host.order("count steps") > 50).then_some(())).unwrap();
+    let asked = UNIX_EPOCH.elapsed().unwrap().as_nanos() as u64;
+    let [Message::Trace(window)] = &asker.ask(Request::Trace { millis: 500 })[..] else {
+        panic!("no window")
+    };
+    let answered = UNIX_EPOCH.elapsed().unwrap().as_nanos() as u64;
+    assert!(asked <= window.start_ns && window.start_ns + window.duration_ns <= answered + 5_000_000);
+    assert!(hopper_exporter::view::of_trace(window).totals.step_count() > 1);
+    host.finish();
+}
+
+#[test]
+fn counters_by_role_get_their_trace_and_range_counters_name_their_remedy() {
+    let rig = one_gpu();
+    let file = rig.folder.path().join("roles.gz");
+    let launch = rig.sampling(&["record", file.to_str().unwrap(), "--listen", "127.0.0.1:0"]);
+    let recorder = launch.set("range.enabled", "true").start();
+    let mut host = start_host(&rig, "v2", None);
+    host.order("graph 8");
+    await_value(&recorder, "hopper_fragment_fill_ratio", 1.0);
+    let has_trace =
+        |event: &Event| matches!(event, Event::RoleCounters { window, .. } if !window.launches.is_empty());
+    eventually(|| samples(&file).into_iter().find(|sample| has_trace(&sample.event))).unwrap();
+    assert!(text(&recorder.control(&["range"])).contains("run --cupti"));
+    host.finish();
+}
+
+#[test]
+fn it_lives_beside_another_hook_and_counts_each_launch_once() {
+    let rig = one_gpu();
+    let daemon = rig.launch(&["serve"]).start();
+    let mut host = start_host(&rig, "dlsym", Some("libother.so"));
+    host.order("tensor-maps 1");
+    await_value(&daemon, "hopper_counted_steps_total", 0.0);
+    host.order("threads 201");
+    await_value(&daemon, "hopper_counted_steps_total", 600.0);
+    // Clones go through the other hook too.
+    assert_eq!(host.order("other-hook"), 201 * 6);
+    host.finish();
+}
+
+#[test]
+fn it_does_nothing_in_a_process_that_never_uses_cuda() {
+    let rig = one_gpu();
+    let listener = UnixListener::bind(rig.socket()).unwrap();
+    listener.set_nonblocking(true).unwrap();
+    let output =
+        rig.run(&[]).arg(BUILT.join("no-cuda")).env("LD_PRELOAD", BUILT.join("libnext.so")).output().unwrap();
+    assert_eq!((output.status.code(), text(&output)), (Some(0), String::new()));
+    assert!(listener.accept().is_err());
+}

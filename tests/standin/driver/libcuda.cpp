@@ -1,0 +1,274 @@
+// A stand-in for the CUDA driver, with one H100 whose UUID is CUDA_VISIBLE_DEVICES.
+//
+// Kernels run at once on a simulated clock, each for the time that its function states. Whatever the
+// real driver would not survive, such as the use of a destroyed handle, ends the process.
+#include <dlfcn.h>
+
+#include <algorithm>
+#include <cassert>
+#include <chrono>
+#include <cstdint>
+#include <cstdlib>
+#include <cstring>
+#include <map>
+#include <mutex>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "standin.h"
+
+namespace {
+
+enum { KERNEL = 0, MEM_ALLOC = 10, OUT_OF_MEMORY = 2, ILLEGAL_STATE = 401, NOT_FOUND = 500 };
+const uint64_t STAMP_NS = 1000;
+
+struct Node {
+    int type;
+    Function *function;
+    unsigned grid;
+    uint64_t argument;
+    Node *original;
+};
+
+struct Graph {
+    std::vector<Node *> nodes;
+    std::vector<std::pair<Node *, Node *>> edges;
+    bool stamped;
+};
+
+struct Capture {
+    Graph *graph;
+    Node *last;
+};
+
+struct NodeParams {
+    Function *function;
+    unsigned grid[3], block[3], shared;
+    void **arguments, **extra, *kernel, *context;
+};
+
+Function stamp{"hopper_stamp", STAMP_NS}, stamp_when_ready{"hopper_stamp_when_ready", STAMP_NS};
+uint64_t scratch[16384], clock_ns, free_bytes = 1ull << 30;
+std::recursive_mutex &mutex = *new std::recursive_mutex;
+auto &live = *new std::set<Graph *>;
+auto &captures = *new std::map<uintptr_t, Capture>;
+auto &failing = *new std::set<std::string>;
+auto &counts = *new std::map<std::string, long>;
+
+// Gives each thread's own default stream a key.
+uintptr_t stream_key(void *stream, bool per_thread) {
+    static thread_local char own;
+    uintptr_t handle = stream ? (uintptr_t)stream : per_thread ? 2 : 1;
+    return handle == 2 ? (uintptr_t)&own : handle;
+}
+
+// An idle GPU's clock catches up with the host's.
+void catch_up() {
+    auto now = std::chrono::system_clock::now().time_since_epoch();
+    clock_ns = std::max<uint64_t>(clock_ns, std::chrono::nanoseconds(now).count());
+}
+
+uint64_t run(const Node &node, uint64_t start, uintptr_t stream) {
+    if (node.type != KERNEL) return start;
+    if (node.function == &stamp || node.function == &stamp_when_ready) {
+        *(uint64_t *)node.argument = start;
+        counts[stream == 1 ? "legacy-stamps" : "other-stamps"]++;
+    } else {
+        counts["work"] += node.argument;
+    }
+    return start + node.function->nanoseconds;
+}
+
+Node *add(Graph *graph, Node node, Node *after) {
+    graph->nodes.push_back(new Node(node));
+    if (after) graph->edges.push_back({after, graph->nodes.back()});
+    return graph->nodes.back();
+}
+
+Graph *alive(Graph *graph) {
+    assert(live.count(graph));
+    return graph;
+}
+
+Graph *copy(Graph *graph) {
+    Graph *clone = *live.insert(new Graph{{}, {}, alive(graph)->stamped}).first;
+    std::map<Node *, Node *> twins;
+    for (Node *node : graph->nodes) (twins[node] = add(clone, *node, nullptr))->original = node;
+    for (auto [from, to] : graph->edges) clone->edges.push_back({twins[from], twins[to]});
+    return clone;
+}
+
+int launch(Function *function, unsigned grid, uintptr_t stream, void **arguments) {
+    Node node{KERNEL, function, grid, *(uint64_t *)arguments[0], nullptr};
+    if (auto capture = captures.find(stream); capture != captures.end()) {
+        assert(function != &stamp && function != &stamp_when_ready);
+        capture->second.last = add(capture->second.graph, node, capture->second.last);
+        return 0;
+    }
+    if (function == &stamp_when_ready || stream == 3) catch_up();
+    clock_ns = run(node, clock_ns, stream);
+    return 0;
+}
+
+// Runs each node when those before it have ended, so that branches overlap.
+int launch_graph(Graph *graph) {
+    if (alive(graph)->stamped && failing.count("clone-launch")) return OUT_OF_MEMORY;
+    counts["clone-launches"] += graph->stamped;
+    catch_up();
+    std::map<Node *, std::vector<Node *>> next;
+    std::map<Node *, int> waits;
+    std::map<Node *, uint64_t> starts;
+    for (auto [from, to] : graph->edges) next[from].push_back(to), waits[to]++;
+    std::vector<Node *> ready;
+    for (Node *node : graph->nodes) {
+        starts[node] = clock_ns;
+        if (!waits[node]) ready.push_back(node);
+    }
+    for (size_t at = 0; at < ready.size(); at++) {
+        uint64_t end = run(*ready[at], starts[ready[at]], 0);
+        clock_ns = std::max(clock_ns, end);
+        for (Node *to : next[ready[at]]) {
+            starts[to] = std::max(starts[to], end);
+            if (!--waits[to]) ready.push_back(to);
+        }
+    }
+    assert(ready.size() == graph->nodes.size());
+    return 0;
+}
+
+int destroy(Graph *graph) {
+    live.erase(alive(graph));
+    return 0;
+}
+
+int begin_capture(uintptr_t stream) {
+    if (captures.count(stream)) return ILLEGAL_STATE;
+    captures[stream] = {*live.insert(new Graph{}).first, nullptr};
+    return 0;
+}
+
+int end_capture(uintptr_t stream, Graph **graph) {
+    if (!captures.count(stream)) return ILLEGAL_STATE;
+    *graph = captures.extract(stream).mapped().graph;
+    return 0;
+}
+
+int find(const char *name, void **address, uint64_t flags, const char *version) {
+    Dl_info own;
+    dladdr((void *)&find, &own);
+    // The real driver reads its own table, so no preloaded dlsym may see this.
+    auto lookup = (void *(*)(void *, const char *))dlvsym(RTLD_DEFAULT, "dlsym", GLIBC_DLSYM);
+    void *self = dlopen(own.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
+    std::string twin = flags & 2 ? "_ptsz" : "";
+    for (std::string suffix : {version + twin, twin, std::string(version), std::string()}) {
+        if ((*address = lookup(self, (name + suffix).c_str()))) return 0;
+    }
+    return NOT_FOUND;
+}
+
+}  // namespace
+
+#define API(name, parameters, ...)                        \
+    extern "C" int name parameters {                      \
+        std::lock_guard<std::recursive_mutex> lock(mutex); \
+        if (failing.count(#name)) return OUT_OF_MEMORY;   \
+        __VA_ARGS__;                                      \
+        return 0;                                         \
+    }
+// These come as a pair: for the legacy default stream, and for each thread's own.
+#define STREAM_API(name, parameters, ...)                                     \
+    API(name, parameters, const bool per_thread = false; __VA_ARGS__) \
+    API(name##_ptsz, parameters, const bool per_thread = true; __VA_ARGS__)
+
+API(cuGetProcAddress, (const char *name, void **address, int version, uint64_t flags),
+    return find(name, address, flags, version >= 12000 || strcmp(name, "cuGetProcAddress") ? "_v2" : ""))
+API(cuGetProcAddress_v2, (const char *name, void **address, int, uint64_t flags, int *status),
+    *status = 0; return find(name, address, flags, "_v2"))
+
+API(cuDeviceGetCount, (int *count), *count = 1)
+API(cuDeviceGetUuid_v2, (unsigned char *uuid, int), {
+    std::string hex = getenv("CUDA_VISIBLE_DEVICES") + 4;
+    hex.erase(std::remove(hex.begin(), hex.end(), '-'), hex.end());
+    for (int at = 0; at < 16; at++) uuid[at] = std::stoi(hex.substr(2 * at, 2), nullptr, 16);
+})
+API(cuDeviceGetAttribute, (int *value, int attribute, int),
+    *value = std::map<int, int>{{16, 132}, {38, 50 << 20}, {39, 2048}, {75, 9}, {76, 0}, {81, 233472}, {82, 65536}, {106, 32}, {111, 1024}}.at(attribute))
+API(cuDevicePrimaryCtxGetState, (int, unsigned *, int *active), *active = 1)
+API(cuDevicePrimaryCtxReset_v2, (int), live.clear())
+API(cuCtxGetCurrent, (uintptr_t * context), *context = 16)
+API(cuCtxGetDevice, (int *device), *device = 0)
+API(cuCtxSetCurrent, (void *))
+API(cuThreadExchangeStreamCaptureMode, (int *))
+API(cuStreamCreate, (uintptr_t * stream, unsigned), *stream = 3)
+API(cuStreamWaitEvent, (void *, void *, unsigned), counts["event-waits"]++)
+API(cuEventCreate, (uintptr_t * event, unsigned), *event = 4)
+API(cuEventRecord, (void *, void *))
+API(cuEventDestroy_v2, (void *))
+
+API(cuMemGetInfo_v2, (uint64_t * free, uint64_t *), *free = free_bytes)
+API(cuMemHostRegister_v2, (void *, size_t, unsigned))
+API(cuMemHostGetDevicePointer_v2, (void **device, void *host, unsigned), *device = host)
+API(cuMemcpyDtoHAsync_v2, (void *to, void *from, size_t bytes, void *), memcpy(to, from, bytes))
+
+API(cuModuleLoadData, (void **module, const char *), *module = scratch)
+API(cuModuleUnload, (void *))
+API(cuModuleGetGlobal_v2, (void **address, size_t *bytes, void *, const char *), *address = scratch, *bytes = sizeof scratch)
+API(cuModuleGetFunction, (Function * *function, void *, const char *name), *function = strcmp(name, stamp.name) ? &stamp_when_ready : &stamp)
+API(cuFuncGetName, (const char **name, Function *function), *name = function->name)
+API(cuFuncGetAttribute, (int *value, int attribute, Function *), *value = attribute == 4 ? 168 : 0)
+API(cuKernelGetName, (), return 1)
+API(cuKernelGetFunction, (), return 1)
+API(cuOccupancyMaxActiveClusters, (int *clusters, Function *, const LaunchConfig *), *clusters = 30)
+API(cuTensorMapEncodeTiled, (void *, int, unsigned, void *, void *, void *, void *, void *, int, int, int, int last), assert(last == 12))
+
+STREAM_API(cuLaunchKernel, (Function * function, unsigned grid, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, void *stream, void **arguments, void **extra),
+           assert(!extra); return launch(function, grid, stream_key(stream, per_thread), arguments))
+STREAM_API(cuLaunchCooperativeKernel, (Function * function, unsigned grid, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, void *stream, void **arguments),
+           return launch(function, grid, stream_key(stream, per_thread), arguments))
+STREAM_API(cuLaunchKernelEx, (const LaunchConfig *config, Function *function, void **arguments, void **),
+           return launch(function, config->grid[0], stream_key(config->stream, per_thread), arguments))
+STREAM_API(cuStreamBeginCapture_v2, (void *stream, int), return begin_capture(stream_key(stream, per_thread)))
+STREAM_API(cuStreamEndCapture, (void *stream, Graph **graph), return end_capture(stream_key(stream, per_thread), graph))
+STREAM_API(cuGraphLaunch, (Graph * exec, void *), (void)per_thread; return launch_graph(exec))
+API(cuStreamGetCaptureInfo_v3, (void *stream, int *status, uint64_t *, Graph **graph, Node ***last, void **, size_t *count), {
+    auto capture = captures.find(stream_key(stream, false));
+    if ((*status = capture != captures.end())) *graph = capture->second.graph, *last = &capture->second.last, *count = **last != nullptr;
+})
+
+API(cuGraphGetNodes, (Graph * graph, Node **nodes, size_t *count), {
+    *count = alive(graph)->nodes.size();
+    if (nodes) std::copy(graph->nodes.begin(), graph->nodes.end(), nodes);
+})
+API(cuGraphGetEdges_v2, (Graph * graph, Node **from, Node **to, void *, size_t *count), {
+    *count = alive(graph)->edges.size();
+    for (size_t at = 0; from && at < *count; at++) std::tie(from[at], to[at]) = graph->edges[at];
+})
+API(cuGraphRemoveDependencies_v2, (Graph * graph, Node **, Node **, void *, size_t count), assert(count == graph->edges.size()); graph->edges.clear())
+API(cuGraphAddDependencies_v2, (Graph * graph, Node **from, Node **to, void *, size_t), graph->edges.push_back({*from, *to}))
+API(cuGraphAddKernelNode_v2, (Node * *node, Graph *graph, Node **after, size_t count, const NodeParams *params),
+    graph->stamped = true; *node = add(graph, {KERNEL, params->function, 1, *(uint64_t *)params->arguments[0], nullptr}, count ? *after : nullptr))
+API(cuGraphNodeGetType, (Node * node, int *type), *type = node->type)
+API(cuGraphKernelNodeGetParams_v2, (Node * node, NodeParams *params), *params = {node->function, {node->grid, 1, 1}, {384, 1, 1}, 0, nullptr, nullptr, nullptr, nullptr})
+API(cuGraphKernelNodeGetAttribute, (Node *, int, void *))
+API(cuGraphChildGraphNodeGetGraph, (), return 1)
+API(cuGraphClone, (Graph * *clone, Graph *graph), *clone = copy(graph))
+API(cuGraphNodeFindInClone, (Node * *twin, Node *node, Graph *clone),
+    *twin = *std::find_if(clone->nodes.begin(), clone->nodes.end(), [&](Node *own) { return own->original == node; }))
+API(cuGraphInstantiateWithFlags, (Graph * *exec, Graph *graph, uint64_t), assert(!graph->stamped || captures.empty()); *exec = copy(graph))
+API(cuGraphExecGetFlags, (Graph * exec, uint64_t *flags), alive(exec); *flags = 0)
+API(cuGraphExecKernelNodeSetParams_v2, (Graph * exec, void *, uint64_t *argument), for (Node *node : alive(exec)->nodes) node->argument = *argument)
+API(cuGraphUpload, (Graph * exec, void *), alive(exec))
+API(cuGraphDestroy, (Graph * graph), return destroy(graph))
+API(cuGraphExecDestroy, (Graph * exec), return destroy(exec))
+
+API(standin_fail, (const char *name), failing.insert(name))
+API(standin_fill_memory, (), free_bytes = 0)
+API(standin_count, (const char *name, long *count), *count = strcmp(name, "graphs") ? counts[name] : live.size())
+API(standin_add_memory_node, (void *graph), add((Graph *)graph, {MEM_ALLOC, nullptr, 0, 0, nullptr}, nullptr))
+// Puts a kernel beside the graph's second node, as a fork and a join in a capture do.
+API(standin_add_branch, (void *handle, Function *function), {
+    Graph *graph = (Graph *)handle;
+    Node *branch = add(graph, {KERNEL, function, 1, 0, nullptr}, graph->nodes[0]);
+    graph->edges.push_back({branch, graph->nodes[2]});
+})

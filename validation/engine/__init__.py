@@ -1,0 +1,1 @@
+"""Real vLLM servers with random weights, and the traffic that they are measured under."""

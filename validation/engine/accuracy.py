@@ -1,0 +1,118 @@
+"""The default probe beside the engine's own count, a plain server's tokens, and the CUPTI tracer."""
+
+import collections
+import json
+import random
+import statistics
+import subprocess
+import time
+from pathlib import Path
+from typing import Any
+
+from ..checks import Checks
+from ..rig import Daemon, FakeDaemon, Rig, events, wait_for
+from ..views import check_all_views
+from . import traffic
+from .server import Server
+
+# The seconds of each kind of traffic.
+SCENES = {"decode": (traffic.long_decode, 3), "prefill": (traffic.prefill, 3), "chat": (traffic.chat, 5)}
+OFTEN = {"interval": "500ms", "probe.period": "1s", "counters.enabled": "false"}
+COMPUTED = ["sm_coverage", "theoretical_occupancy", "fragment_fill", "fragment_fill_m64", "wave_efficiency", "l2_fit"]
+TOP_SHARE, WITHIN_MICROSECONDS, WITHIN_SHARE = 0.9, 1.5, 0.05
+
+Durations = dict[str, list[float]]
+
+
+def settled_count(daemon: Daemon) -> float:
+    """The steps counted, once a report has come that was made after the traffic stopped."""
+    time.sleep(1.3)
+    return daemon.scrape().get("counted_steps_total") or 0
+
+
+def record(rig: Rig, checks: Checks, server: Server, scene: str) -> Path:
+    requests, seconds = SCENES[scene]
+    requests(server, 10_000)
+    with Daemon(rig, server.socket, OFTEN, record=f"{server.model}-{scene}-{server.group}") as daemon:
+        wait_for("probe", lambda: daemon.scrape().get("source_up", source="probe"))
+        before = server.steps()
+        traffic.repeat(requests, server, seconds, first_seed=20_000)
+        if server.group == "probe":
+            counted = settled_count(daemon)
+            engine = server.steps() - before
+            checks.that(f"{scene}: steps counted", abs(counted - engine) <= 0.01 * engine, counted, f"{engine:g} ± 1%")
+    return daemon.recording
+
+
+def durations(recording: Path) -> Durations:
+    """The microseconds of each launch, by its kernel's name, grid and shape."""
+    runs = [(trace["window"]["kernels"], trace["window"]["launches"]) for trace in events(recording, "trace")]
+    for report in (steps["report"] for steps in events(recording, "steps")):
+        runs += [(report["kernels"], step) for kind in report["kinds"] for step in kind.get("timed", [])]
+    found: Durations = collections.defaultdict(list)
+    for kernels, launches in runs:
+        keys = [json.dumps([k["name"], k["grid"], k.get("gemm"), k.get("tensor_maps")]) for k in kernels]
+        for kernel, _, nanoseconds, _ in launches:
+            found[keys[kernel]].append(nanoseconds / 1e3)
+    return found
+
+
+def compare_times(checks: Checks, scene: str, ours: Durations, reference: Durations) -> None:
+    left = TOP_SHARE * sum(map(sum, reference.values()))
+    for key, times in sorted(reference.items(), key=lambda item: -sum(item[1])):
+        expected = statistics.mean(times)
+        got = statistics.mean(ours[key]) if ours[key] else None
+        within = round(max(WITHIN_MICROSECONDS, WITHIN_SHARE * expected), 1)
+        checks.near(f"{scene}: {json.loads(key)[0][:24]}, µs", got, expected, within)
+        if (left := left - sum(times)) <= 0:
+            break
+
+
+def views(rig: Rig, recording: Path) -> Any:
+    explained = subprocess.run([rig.binary, "explain", "--json", recording], capture_output=True, check=True)
+    return json.loads(explained.stdout)["gpus"][0]["views"]
+
+
+def beside_cupti(rig: Rig, checks: Checks, probe: Server, cupti: Server) -> None:
+    for scene in SCENES:
+        ours, reference = (record(rig, checks, server, scene) for server in (probe, cupti))
+        # In chat, no two runs batch their requests alike, so a kernel's work differs between them.
+        if scene != "chat":
+            compare_times(checks, scene, durations(ours), durations(reference))
+        got, expected = views(rig, ours), views(rig, reference)
+        for view in COMPUTED:
+            if view in expected:
+                checks.near(f"{scene}: {view}", got.get(view), expected[view], 0.02)
+        checks.note(f"{scene}: kernel_gap", got.get("kernel_gap"), f"{expected.get('kernel_gap')} with CUPTI")
+
+
+def all_views(rig: Rig, checks: Checks, probe: Server) -> None:
+    """One scrape with every source on, counters by role included."""
+    settings = OFTEN | {"counters.enabled": "true", "counters.period": "3s", "counters.window": "300ms"}
+    with Daemon(rig, probe.socket, settings, record=f"{probe.model}-all-views") as daemon:
+
+        def has_roles() -> bool:
+            probe.complete([[5] * 64] * 9, 200)
+            return bool(daemon.scrape().all("role_dram_bandwidth_ratio"))
+
+        found = wait_for("counters by role", has_roles, 25, 0)
+        checks.that("counters by role", found)
+        check_all_views(checks, daemon.scrape())
+
+
+def answers(server: Server, seed: int = 0) -> list[Any]:
+    """The prompts take a piecewise graph and no graph, and their decoding a whole graph."""
+    prompts = [traffic.prompt(random.Random(seed + length), length) for length in (200, 1500)]
+    return [server.complete([prompt], 32, logprobs=1)["choices"][0]["logprobs"] for prompt in prompts]
+
+
+def same_tokens(checks: Checks, probe: Server, expected: list[Any]) -> None:
+    """The probe first sees the same kinds of step, and then times every step of the answers."""
+    with FakeDaemon(probe.socket) as daemon:
+        answers(probe, seed=1)
+        daemon.request(1000)
+        time.sleep(0.1)
+        got = answers(probe)
+        launches = daemon.answer()[0]["trace"]["launches"]
+    checks.that("tokens and their probabilities", got == expected)
+    checks.at_least("kernels timed meanwhile", len(launches), 10_000)

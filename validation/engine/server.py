@@ -1,0 +1,97 @@
+"""One `vllm serve` on loopback, with or without a probe."""
+
+import contextlib
+import json
+import os
+import signal
+import socket
+import sys
+import time
+from pathlib import Path
+from typing import Any
+from urllib.request import Request
+
+import psutil
+from prometheus_client.parser import text_string_to_metric_families
+
+from ..rig import LOOPBACK, Rig, wait_for
+from .models import folder_of
+
+# The options of `hopper-exporter run` for each group of servers. The control is a second plain group.
+GROUPS: dict[str, list[str] | None] = {"plain": None, "control": None, "probe": [], "cupti": ["--cupti"]}
+# These keep vLLM off the network, and off the libraries that would compile kernels in service.
+ENVIRONMENT = {
+    **dict.fromkeys(("VLLM_HOST_IP", "VLLM_LOOPBACK_IP"), "127.0.0.1"),
+    **dict.fromkeys(("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"), "lo"),
+    **dict.fromkeys(("VLLM_NO_USAGE_STATS", "HF_HUB_OFFLINE"), "1"),
+    "VLLM_USE_FLASHINFER_SAMPLER": "0",
+    "VLLM_DEEP_GEMM_WARMUP": "skip",
+    "PYTHONHASHSEED": "0",
+}
+# These let several servers share a card. Compilation, graphs and scheduling are as by default.
+OPTIONS = "--load-format=dummy --max-model-len=4096 --gpu-memory-utilization=0.02 --disable-uvicorn-access-log".split()
+START_SECONDS = 400
+
+
+class Server:
+    def __init__(self, rig: Rig, model: str, group: str, cache_gib: float = 1, sequences: int = 128) -> None:
+        self.model, self.group = model, group
+        self.socket, self.log = rig.path("sock"), rig.path("log")
+        with socket.create_server(("127.0.0.1", 0)) as unused:
+            self.port = unused.getsockname()[1]
+        run = [] if (options := GROUPS[group]) is None else [rig.binary, "run", *options, "--"]
+        # The compiler's cache is keyed by the model's path, so that outlasts a run.
+        folder = folder_of(model, Path.home() / ".cache/hopper-exporter/models")
+        serve = [sys.executable, "-m", "vllm.entrypoints.cli.main", "serve", str(folder), *OPTIONS]
+        serve += ["--host=127.0.0.1", f"--port={self.port}", f"--max-num-seqs={sequences}"]
+        serve.append(f"--kv-cache-memory-bytes={int(cache_gib * 2**30)}")
+        environment = os.environ | ENVIRONMENT | {"HOPPER__PROBE__SOCKET": str(self.socket)}
+        with self.log.open("ab") as output:
+            self.process = rig.start(run + serve, self.log, env=environment, stdout=output, start_new_session=True)
+        rig.callback(self.stop)
+
+    def open(self, route: str, body: object = None) -> Any:
+        data = None if body is None else json.dumps(body).encode()
+        request = Request(f"http://127.0.0.1:{self.port}{route}", data, {"Content-Type": "application/json"})
+        return LOOPBACK.open(request, timeout=120)
+
+    def await_ready(self) -> None:
+        def ready() -> bool:
+            if self.process.poll() is not None:
+                raise RuntimeError(f"{self.model}, {self.group}, ended:\n{self.log.read_text()[-2500:]}")
+            with contextlib.suppress(OSError), self.open("/health"):
+                return True
+            return False
+
+        wait_for(f"{self.model} server", ready, START_SECONDS, 0.5)
+
+    def complete(self, prompts: list[list[int]], tokens: int, **options: object) -> Any:
+        with self.open("/v1/completions", completion(prompts, tokens) | options) as response:
+            return json.load(response)
+
+    def token_times(self, prompt: list[int], tokens: int) -> list[float]:
+        """When each token of one streamed answer arrived."""
+        with self.open("/v1/completions", completion([prompt], tokens) | {"stream": True}) as response:
+            return [time.perf_counter() for line in response if line.startswith(b"data: {")]
+
+    def steps(self) -> float:
+        """The engine's own count."""
+        with self.open("/metrics") as response:
+            families = text_string_to_metric_families(response.read().decode())
+        samples = (sample for family in families for sample in family.samples)
+        return sum(sample.value for sample in samples if sample.name == "vllm:iteration_tokens_total_count")
+
+    def engine(self) -> psutil.Process:
+        """The process that drives the GPU."""
+        children = psutil.Process(self.process.pid).children(recursive=True)
+        return max(children, key=lambda child: child.memory_info().rss)
+
+    def stop(self) -> None:
+        if self.process.returncode is None:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(self.process.pid, signal.SIGKILL)
+            self.process.wait()
+
+
+def completion(prompts: list[list[int]], tokens: int) -> dict[str, object]:
+    return {"prompt": prompts, "max_tokens": tokens, "temperature": 0, "ignore_eos": True}

@@ -1,0 +1,128 @@
+"""What a probe costs `vllm serve`: end to end, in single steps, and in memory."""
+
+import contextlib
+import json
+import random
+import statistics
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from ..checks import Checks
+from ..rig import Daemon, FakeDaemon, Rig
+from ..usage import interval
+from . import traffic
+from .server import GROUPS, Server
+
+KINDS = {"decode": traffic.decode, "mixed": traffic.mixed}
+TURNS = 6
+TARGET_PERCENT = 0.5
+
+
+def take_turns(rig: Rig, block: list[Server]) -> None:
+    """Gives each server the same requests in turn, and keeps the times. Each probe has a daemon with the
+    default periods. PM sampling is off, since it would fall on every server of the card alike."""
+    with contextlib.ExitStack() as daemons:
+        for server in block:
+            if GROUPS[server.group] is not None:
+                daemons.enter_context(Daemon(rig, server.socket, {"counters.enabled": "false"}))
+        # The first requests compile kernels, so they are sent to all at once and not timed.
+        with ThreadPoolExecutor(len(block)) as pool:
+            list(pool.map(warm_up, block))
+        seconds: dict[Server, dict[str, list[float]]] = {server: {kind: [] for kind in KINDS} for server in block}
+        for turn in range(TURNS):
+            for server in random.sample(block, len(block)):
+                for kind, requests in KINDS.items():
+                    start = time.perf_counter()
+                    requests(server, turn)
+                    seconds[server][kind].append(time.perf_counter() - start)
+        memory = gpu_mebibytes()
+        for server in block:
+            engine = server.engine()
+            row = {"host_mb": engine.memory_info().rss / 1e6, "gpu_mib": memory.get(engine.pid), **seconds[server]}
+            rig.keep("serving", {"model": server.model, "group": server.group, **row})
+
+
+def warm_up(server: Server) -> None:
+    for seed in (100, 101):
+        for requests in KINDS.values():
+            requests(server, seed)
+
+
+def gpu_mebibytes() -> dict[int, float]:
+    import pynvml
+
+    pynvml.nvmlInit()
+    processes = pynvml.nvmlDeviceGetComputeRunningProcesses(pynvml.nvmlDeviceGetHandleByIndex(0))
+    return {process.pid: process.usedGpuMemory / 2**20 for process in processes}
+
+
+def summarize(rig: Rig, checks: Checks, model: str) -> None:
+    """Compares the groups block by block, over all the blocks that the output folder holds."""
+    rows = [json.loads(line) for line in (rig.out / "serving.jsonl").read_text().splitlines()]
+    groups: dict[str, list[Any]] = {
+        group: [row for row in rows if (row["model"], row["group"]) == (model, group)] for group in GROUPS
+    }
+    if len(groups["plain"]) < 2:
+        return checks.note("blocks so far", len(groups["plain"]))
+
+    def beside_plain(group: str, kind: str) -> tuple[float, float]:
+        pairs = zip(groups[group], groups["plain"], strict=True)
+        return interval([100 * (sum(own[kind]) / sum(plain[kind]) - 1) for own, plain in pairs])
+
+    for kind in KINDS:
+        milliseconds = 1e3 * statistics.mean(statistics.mean(row[kind]) for row in groups["plain"])
+        checks.note(f"{kind}: plain, ms", milliseconds, f"{len(groups['plain'])} processes a group")
+        for group in ("control", "cupti"):
+            mean, half = beside_plain(group, kind)
+            checks.note(f"{kind}: {group}, %", mean, f"± {half:.2g}")
+        mean, half = beside_plain("probe", kind)
+        pairs = zip(groups["probe"], groups["control"], strict=True)
+        beyond, spread = interval([100 * (sum(own[kind]) / sum(control[kind]) - 1) for own, control in pairs])
+        holds = mean <= TARGET_PERCENT or beyond <= spread
+        checks.that(f"{kind}: probe, %", holds, mean, f"± {half:.2g}; {beyond:+.2f} ± {spread:.2g} over the control")
+    for key, name, most in (("host_mb", "host memory, MB", 64), ("gpu_mib", "GPU memory, MiB", 16)):
+        added = [own[key] - plain[key] for own, plain in zip(groups["probe"], groups["control"], strict=True)]
+        mean, half = interval(added)
+        checks.that(name, mean < most, mean, f"± {half:.2g}  under {most}")
+
+
+def worst_gap(server: Server) -> float:
+    """The milliseconds by which the slowest of 60 decode steps exceeds their median."""
+    times = server.token_times([7] * 32, 64)[3:]
+    gaps = [later - earlier for earlier, later in zip(times, times[1:], strict=False)]
+    return 1e3 * (max(gaps) - statistics.median(gaps))
+
+
+def latency(server: Server, length: int) -> float:
+    prompt = traffic.prompt(random.Random(), length)
+    start = time.perf_counter()
+    server.complete([prompt], 1)
+    return 1e3 * (time.perf_counter() - start)
+
+
+def delays(checks: Checks, server: Server) -> None:
+    """What building a clone and timing a step add to the steps that they meet, as a client sees it."""
+    with FakeDaemon(server.socket) as daemon:
+        untouched, met = [], []
+        for _ in range(5):
+            untouched.append(worst_gap(server))
+            # Each request runs out before the next, so each builds its clone anew.
+            asking = threading.Timer(0.06, daemon.report, [100])
+            asking.start()
+            met.append(worst_gap(server))
+            asking.join()
+            time.sleep(0.3)
+        checks.note(
+            "decode: slowest untouched step, ms", statistics.median(untouched), [round(x, 1) for x in untouched]
+        )
+        added = statistics.median(met)
+        checks.that("decode: slowest step, ms", added <= 5, added, f"{[round(x, 1) for x in met]}  at most 5")
+        for name, length in (("piecewise", 200), ("short eager", 600), ("long eager", 3000)):
+            plain = statistics.median(latency(server, length) for _ in range(7))
+            daemon.request(int(150 + 8 * plain))
+            time.sleep(0.1)
+            timed = statistics.median(latency(server, length) for _ in range(7))
+            checks.that("timed", daemon.answer()[0]["trace"]["launches"])
+            checks.at_most(f"{name} step of {plain:.0f} ms, ms", timed - plain, 5)

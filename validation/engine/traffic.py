@@ -1,0 +1,65 @@
+"""Requests. Each function takes a seed, so that every server of a comparison gets the same ones."""
+
+import random
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+
+from .server import Server
+
+Traffic = Callable[[Server, int], None]
+
+
+def prompt(chance: random.Random, length: int) -> list[int]:
+    return chance.choices(range(3, 30_000), k=length)
+
+
+def clients(count: int, seed: int, client: Callable[[random.Random], None]) -> None:
+    with ThreadPoolExecutor(count) as pool:
+        list(pool.map(client, [random.Random(seed * 1000 + index) for index in range(count)]))
+
+
+def decode(server: Server, seed: int) -> None:
+    """One batch of 16 short prompts, with 64 new tokens each."""
+    chance = random.Random(seed)
+    server.complete([prompt(chance, 16) for _ in range(16)], 64)
+
+
+def mixed(server: Server, seed: int) -> None:
+    """12 clients with three short requests each, so that prompts keep joining the batch."""
+
+    def client(chance: random.Random) -> None:
+        for _ in range(3):
+            server.complete([prompt(chance, chance.randint(20, 200))], chance.randint(4, 24))
+
+    clients(12, seed, client)
+
+
+def long_decode(server: Server, seed: int) -> None:
+    """9 rows with 800 to 864 tokens of context. The prompts never change, so they come from the cache."""
+    chance = random.Random(0)
+    server.complete([prompt(chance, 801) for _ in range(9)], 64)
+
+
+def prefill(server: Server, seed: int) -> None:
+    """One prompt of 3,000 tokens."""
+    server.complete([prompt(random.Random(seed), 3000)], 1)
+
+
+def chat(server: Server, seed: int) -> None:
+    """16 clients that pause, and send four prompts of 100 to 1,500 tokens each."""
+
+    def client(chance: random.Random) -> None:
+        for _ in range(4):
+            time.sleep(chance.expovariate(20))
+            server.complete([prompt(chance, chance.randint(100, 1500))], chance.randint(30, 150))
+
+    clients(16, seed, client)
+
+
+def repeat(traffic: Traffic, server: Server, seconds: float, first_seed: int = 0) -> None:
+    end = time.monotonic() + seconds
+    seed = first_seed
+    while time.monotonic() < end:
+        traffic(server, seed)
+        seed += 1
