@@ -1,15 +1,16 @@
 """Measures the probe under real `vllm serve`: what it costs, and whether its counts and times are right.
 
-A block is one server of each group. `slowdown-N` parts add blocks to the output folder, and each prints
-the figures of all that it holds.
+A block is one server of each model in each group, and fills an H200. Each `block-N` part adds one to the
+output folder, and prints the figures of all that the folder holds. The first also checks accuracy.
 """
 
 import json
 import os
 import subprocess
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from itertools import chain
 
 from .checks import Checks, run
 from .engine import accuracy, slowdown
@@ -17,47 +18,57 @@ from .engine.models import MODELS
 from .engine.server import GROUPS, Server
 from .rig import ROOT, Rig
 
-# The models of the blocks that share an H200 at once.
-WAVES = [["llama", "llama-fp8"]] * 4 + [["qwen-small"] * 4]
-# The host time of a decode step under vLLM, which is at least that of the smallest model's whole step.
+DENSE = [model for model in MODELS if "moe" not in model]
+BLOCKS = 4
+# vLLM needs at least this much host time for a decode step.
 HOST_STEP_NS = 3e6
 
 
 @contextmanager
-def started(rig: Rig, wanted: list[tuple[str, str]], cache_gib: float) -> Iterator[list[Server]]:
-    servers = [Server(rig, model, group, cache_gib) for model, group in wanted]
+def started(rig: Rig, models: list[str], groups: Iterable[str], cache_gib: float) -> Iterator[list[list[Server]]]:
+    """Yields the servers of each model, in the order of the groups."""
+    servers = [[Server(rig, model, group, cache_gib) for group in groups] for model in models]
     try:
-        for server in servers:
+        for server in chain(*servers):
             server.await_ready()
         yield servers
     finally:
-        for server in servers:
+        for server in chain(*servers):
             server.stop()
 
 
-def check_models(rig: Rig, checks: Checks, models: list[str]) -> None:
-    """The compiler picks kernels by timing them, so the plain servers compile first and the others use their cache."""
-    with started(rig, [(model, "plain") for model in models], 3) as plains:
-        expected = [accuracy.answers(plain) for plain in plains]
-    with started(rig, [(model, group) for model in models for group in ("probe", "cupti")], 3) as servers:
-        for probe, cupti, answers in zip(servers[::2], servers[1::2], expected, strict=True):
-            for title, part in {
-                "tokens": partial(accuracy.same_tokens, checks, probe, answers),
-                "beside the engine and CUPTI": partial(accuracy.beside_cupti, rig, checks, probe, cupti),
-                "all views": partial(accuracy.all_views, rig, checks, probe),
-                "delays": partial(slowdown.delays, checks, probe),
-            }.items():
-                with checks.section(f"{probe.model}: {title}"):
-                    part()
+def compile_models(rig: Rig, checks: Checks) -> None:
+    """The compiler picks kernels by timing them, so servers give the same tokens only from one cache."""
+    with checks.section("compiling"), started(rig, list(MODELS), ["plain"], 0.6) as servers:
+        slowdown.warm_up(list(chain(*servers)))
 
 
-def measure_wave(rig: Rig, checks: Checks, models: list[str]) -> None:
-    with checks.section(f"turns of {', '.join(models)}"):
-        with started(rig, [(model, group) for model in models for group in GROUPS], 0.6) as servers:
-            for first in range(0, len(servers), len(GROUPS)):
-                slowdown.take_turns(rig, servers[first : first + len(GROUPS)])
-    for model in dict.fromkeys(models):
-        with checks.section(f"{model}: slowdown beside plain servers, with 95% intervals"):
+def check_accuracy(rig: Rig, checks: Checks, plain: Server | None, probe: Server, cupti: Server) -> None:
+    if plain:
+        with checks.section(f"{probe.model}: tokens"):
+            accuracy.same_tokens(checks, probe, accuracy.answers(plain))
+    with checks.section(f"{probe.model}: beside the engine and CUPTI"):
+        accuracy.beside_cupti(rig, checks, probe, cupti)
+    with checks.section(f"{probe.model}: all views"):
+        accuracy.all_views(rig, checks, probe)
+    with checks.section(f"{probe.model}: delays"):
+        slowdown.delays(checks, probe)
+
+
+def experts(rig: Rig, checks: Checks) -> None:
+    with checks.section("experts"), started(rig, ["qwen-moe"], ["probe", "cupti"], 1) as [[probe, cupti]]:
+        check_accuracy(rig, checks, None, probe, cupti)
+
+
+def block(rig: Rig, checks: Checks, first: bool) -> None:
+    with checks.section("a block"), started(rig, DENSE, GROUPS, 1 if first else 0.6) as servers:
+        slowdown.warm_up(list(chain(*servers)))
+        for of_model in servers:
+            slowdown.take_turns(rig, of_model)
+        for plain, _, probe, cupti in servers if first else []:
+            check_accuracy(rig, checks, plain, probe, cupti)
+    for model in DENSE:
+        with checks.section(f"{model}: beside plain servers, with 95% intervals"):
             slowdown.summarize(rig, checks, model)
 
 
@@ -70,15 +81,15 @@ def hook_cost(rig: Rig, checks: Checks) -> None:
         steps = json.loads(output.stdout)
         for name, step in steps.items():
             each, half = step["ns"] / step["launches"], step["half"] / step["launches"]
-            checks.that(f"a launch of a {name} step, ns", each < 100, each, f"± {half:.2g}  under 100")
+            checks.that(f"{name} step: a launch, ns", each < 100, each, f"± {half:.2g}  under 100")
         checks.at_most("of a decode step's host time, %", 100 * steps["graph"]["ns"] / HOST_STEP_NS, 0.1)
 
 
 PARTS: dict[str, Callable[[Rig, Checks], None]] = {
     "hooks": hook_cost,
-    "dense": partial(check_models, models=[model for model in MODELS if "moe" not in model]),
-    "moe": partial(check_models, models=["qwen-moe"]),
-    **{f"slowdown-{number}": partial(measure_wave, models=models) for number, models in enumerate(WAVES, 1)},
+    "compile": compile_models,
+    "experts": experts,
+    **{f"block-{number}": partial(block, first=number == 1) for number in range(1, BLOCKS + 1)},
 }
 
 if __name__ == "__main__":

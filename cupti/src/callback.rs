@@ -97,7 +97,7 @@ impl Subscription {
         Ok(subscription)
     }
 
-    /// These callbacks cost time on each launch.
+    /// These callbacks cost time on each launch. Never switch them while a thread may be launching.
     pub fn watch_launches(&self, on: bool) -> Result<(), Error> {
         self.enable(on, CUPTI_CB_DOMAIN_DRIVER_API, LAUNCH.into_iter().chain([ENCODE]))
     }

@@ -115,9 +115,9 @@ fn true_nanoseconds(kernel: &Kernel) -> u64 {
 #[track_caller]
 fn assert_true_times(step: &[(Kernel, Launch)]) {
     for (kernel, launch) in step {
-        // A bracket's cost is measured around a kernel of a microsecond.
-        let error = launch.duration_ns.abs_diff(true_nanoseconds(kernel));
-        assert!(error <= if launch.graph_launch == 0 { 1000 } else { 0 }, "{kernel:?} {launch:?}");
+        // The stand-in has no pause between kernels, so a bracket's cost reads half a stamp too high.
+        let error = if launch.graph_launch == 0 { 500 } else { 0 };
+        assert_eq!(launch.duration_ns + error, true_nanoseconds(kernel), "{kernel:?} {launch:?}");
     }
 }
 

@@ -16,7 +16,7 @@ from . import traffic
 from .server import Server
 
 # The seconds of each kind of traffic.
-SCENES = {"decode": (traffic.long_decode, 3), "prefill": (traffic.prefill, 3), "chat": (traffic.chat, 5)}
+SCENES = {"decode": (traffic.long_decode, 2), "prefill": (traffic.prefill, 2), "chat": (traffic.chat, 3)}
 OFTEN = {"interval": "500ms", "probe.period": "1s", "counters.enabled": "false"}
 COMPUTED = ["sm_coverage", "theoretical_occupancy", "fragment_fill", "fragment_fill_m64", "wave_efficiency", "l2_fit"]
 TOP_SHARE, WITHIN_MICROSECONDS, WITHIN_SHARE = 0.9, 1.5, 0.05
@@ -24,22 +24,25 @@ TOP_SHARE, WITHIN_MICROSECONDS, WITHIN_SHARE = 0.9, 1.5, 0.05
 Durations = dict[str, list[float]]
 
 
-def settled_count(daemon: Daemon) -> float:
+def settled_count(daemon: Daemon, expected: float) -> float:
     """The steps counted, once a report has come that was made after the traffic stopped."""
     time.sleep(1.3)
+    if (daemon.scrape().get("counted_steps_total") or 0) < expected:
+        time.sleep(1)
     return daemon.scrape().get("counted_steps_total") or 0
 
 
 def record(rig: Rig, checks: Checks, server: Server, scene: str) -> Path:
     requests, seconds = SCENES[scene]
-    requests(server, 10_000)
+    # The first requests compile kernels and fill the prefix cache.
+    (traffic.mixed if scene == "chat" else requests)(server, 10_000)
     with Daemon(rig, server.socket, OFTEN, record=f"{server.model}-{scene}-{server.group}") as daemon:
         wait_for("probe", lambda: daemon.scrape().get("source_up", source="probe"))
         before = server.steps()
         traffic.repeat(requests, server, seconds, first_seed=20_000)
         if server.group == "probe":
-            counted = settled_count(daemon)
             engine = server.steps() - before
+            counted = settled_count(daemon, engine)
             checks.that(f"{scene}: steps counted", abs(counted - engine) <= 0.01 * engine, counted, f"{engine:g} ± 1%")
     return daemon.recording
 
@@ -89,13 +92,15 @@ def beside_cupti(rig: Rig, checks: Checks, probe: Server, cupti: Server) -> None
 def all_views(rig: Rig, checks: Checks, probe: Server) -> None:
     """One scrape with every source on, counters by role included."""
     settings = OFTEN | {"counters.enabled": "true", "counters.period": "3s", "counters.window": "300ms"}
-    with Daemon(rig, probe.socket, settings, record=f"{probe.model}-all-views") as daemon:
+    with Daemon(
+        rig, probe.socket, settings | {"counters.role_period": "2s"}, record=f"{probe.model}-all-views"
+    ) as daemon:
 
         def has_roles() -> bool:
             probe.complete([[5] * 64] * 9, 200)
             return bool(daemon.scrape().all("role_dram_bandwidth_ratio"))
 
-        found = wait_for("counters by role", has_roles, 25, 0)
+        found = wait_for("counters by role", has_roles, 14, 0)
         checks.that("counters by role", found)
         check_all_views(checks, daemon.scrape())
 

@@ -36,7 +36,7 @@ START_SECONDS = 400
 class Server:
     def __init__(self, rig: Rig, model: str, group: str, cache_gib: float = 1, sequences: int = 128) -> None:
         self.model, self.group = model, group
-        self.socket, self.log = rig.path("sock"), rig.path("log")
+        self.socket, self.log = rig.path("sock"), rig.out / f"{model}-{group}.log"
         with socket.create_server(("127.0.0.1", 0)) as unused:
             self.port = unused.getsockname()[1]
         run = [] if (options := GROUPS[group]) is None else [rig.binary, "run", *options, "--"]

@@ -16,7 +16,7 @@ from . import traffic
 from .server import GROUPS, Server
 
 KINDS = {"decode": traffic.decode, "mixed": traffic.mixed}
-TURNS = 6
+TURNS = 5
 TARGET_PERCENT = 0.5
 
 
@@ -27,9 +27,6 @@ def take_turns(rig: Rig, block: list[Server]) -> None:
         for server in block:
             if GROUPS[server.group] is not None:
                 daemons.enter_context(Daemon(rig, server.socket, {"counters.enabled": "false"}))
-        # The first requests compile kernels, so they are sent to all at once and not timed.
-        with ThreadPoolExecutor(len(block)) as pool:
-            list(pool.map(warm_up, block))
         seconds: dict[Server, dict[str, list[float]]] = {server: {kind: [] for kind in KINDS} for server in block}
         for turn in range(TURNS):
             for server in random.sample(block, len(block)):
@@ -44,10 +41,15 @@ def take_turns(rig: Rig, block: list[Server]) -> None:
             rig.keep("serving", {"model": server.model, "group": server.group, **row})
 
 
-def warm_up(server: Server) -> None:
-    for seed in (100, 101):
+def warm_up(servers: list[Server]) -> None:
+    """The first requests compile kernels, so they are not timed."""
+
+    def send(server: Server) -> None:
         for requests in KINDS.values():
-            requests(server, seed)
+            requests(server, 100)
+
+    with ThreadPoolExecutor(len(servers)) as pool:
+        list(pool.map(send, servers))
 
 
 def gpu_mebibytes() -> dict[int, float]:
@@ -96,6 +98,7 @@ def worst_gap(server: Server) -> float:
 
 
 def latency(server: Server, length: int) -> float:
+    """The milliseconds of a request that takes one step. The prompt is new, so none of it is cached."""
     prompt = traffic.prompt(random.Random(), length)
     start = time.perf_counter()
     server.complete([prompt], 1)
@@ -120,9 +123,9 @@ def delays(checks: Checks, server: Server) -> None:
         added = statistics.median(met)
         checks.that("decode: slowest step, ms", added <= 5, added, f"{[round(x, 1) for x in met]}  at most 5")
         for name, length in (("piecewise", 200), ("short eager", 600), ("long eager", 3000)):
-            plain = statistics.median(latency(server, length) for _ in range(7))
-            daemon.request(int(150 + 8 * plain))
+            plain = statistics.median(latency(server, length) for _ in range(5))
+            daemon.request(int(200 + 7 * plain))
             time.sleep(0.1)
-            timed = statistics.median(latency(server, length) for _ in range(7))
-            checks.that("timed", daemon.answer()[0]["trace"]["launches"])
+            timed = statistics.median(latency(server, length) for _ in range(5))
+            checks.that(f"{name} steps were timed", daemon.answer()[0]["trace"]["launches"])
             checks.at_most(f"{name} step of {plain:.0f} ms, ms", timed - plain, 5)

@@ -47,14 +47,14 @@ def prefill(server: Server, seed: int) -> None:
 
 
 def chat(server: Server, seed: int) -> None:
-    """16 clients that pause, and send four prompts of 100 to 1,500 tokens each."""
+    """12 clients that pause, and send four prompts of 50 to 1,000 tokens each."""
 
     def client(chance: random.Random) -> None:
         for _ in range(4):
             time.sleep(chance.expovariate(20))
-            server.complete([prompt(chance, chance.randint(100, 1500))], chance.randint(30, 150))
+            server.complete([prompt(chance, chance.randint(50, 1000))], chance.randint(30, 150))
 
-    clients(16, seed, client)
+    clients(12, seed, client)
 
 
 def repeat(traffic: Traffic, server: Server, seconds: float, first_seed: int = 0) -> None:

@@ -59,7 +59,11 @@ fn subscribe(settings: &Settings) -> Result<Subscription, String> {
     }
     let subscription =
         Cupti::load(&path).and_then(|cupti| Subscription::new(CUPTI.get_or_init(|| cupti), on_event));
-    subscription.map_err(|error| error.to_string())
+    // The launch callbacks stay on for good. Switched while a thread is inside a launch, they leave that
+    // thread with one correlation id for all its later launches.
+    let watching =
+        subscription.and_then(|subscription| subscription.watch_launches(true).map(|()| subscription));
+    watching.map_err(|error| error.to_string())
 }
 
 /// Two CUPTIs in one process break each other. So it is the one that is loaded, or else the one that
@@ -110,8 +114,6 @@ fn update<T>(change: impl FnOnce(&mut Session) -> T) -> T {
     let on = session.subscription.is_some() && (session.window || !session.captures.is_empty());
     if session.watch.is_some() != on {
         session.watch = on.then(Watch::start);
-        // Without these callbacks, kernels have no shape. That is all.
-        let _ = session.subscription.as_ref().map(|subscription| subscription.watch_launches(on));
     }
     result
 }
@@ -145,6 +147,7 @@ fn on_event(event: Event) {
         Event::NodeCreated(node) => nodes::node_created(node),
         Event::NodeCloned { original, clone } => nodes::node_cloned(original, clone),
         Event::NodeEnding(node) => nodes::node_ending(node),
+        Event::Launched { .. } | Event::TensorMapEncoded(_) if !shapes::is_watched() => {}
         Event::Launched { correlation } => nodes::launched(correlation),
         Event::TensorMapEncoded(map) => shapes::note_tensor_map(map),
     }

@@ -7,11 +7,32 @@ use hopper_cupti::driver::{Exec, Function, Graph, LaunchConfig, Stream, tensor_m
 use hopper_cupti::sys::driver::{CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM, CUlaunchConfig};
 
 use super::wrappers::{self, Hook, Target};
-use crate::hooks::{self, Call, Ending};
+use crate::hooks::{self, Call, Ending, Inside};
 use crate::shapes;
 
 /// A later CUDA may give other signatures under the same names, so its functions are not wrapped.
 const FIRST_UNKNOWN_CUDA: i32 = 14_000;
+
+/// The short way, for a kernel launch that only needs counting. `None` means that it needs [`dispatch`].
+///
+/// # Safety
+/// `arguments` must be those of a launch of the kind that `hook` names.
+#[inline(always)]
+pub unsafe fn count_launch(hook: Hook, arguments: &[usize]) -> Option<Inside> {
+    // SAFETY: the caller's promise. The function's handle is only compared.
+    let (function, grid) = unsafe {
+        if hook == Hook::LaunchKernelEx {
+            let config = (arguments[0] as *const CUlaunchConfig).as_ref()?;
+            (Function::from_raw(arguments[1]), [config.gridDimX, config.gridDimY, config.gridDimZ])
+        } else {
+            (
+                Function::from_raw(arguments[0]),
+                [arguments[1] as u32, arguments[2] as u32, arguments[3] as u32],
+            )
+        }
+    };
+    hooks::count_kernel(function, grid)
+}
 
 /// Returns the result for the host. `real` calls the target with the host's arguments.
 ///

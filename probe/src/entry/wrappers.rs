@@ -10,7 +10,7 @@ use std::sync::OnceLock;
 
 use seq_macro::seq;
 
-use super::dispatch::dispatch;
+use super::dispatch::{count_launch, dispatch};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Hook {
@@ -76,7 +76,7 @@ pub struct Target {
 
 /// Defines a module of wrappers for functions whose arguments are all integers or pointers.
 macro_rules! wrappers {
-    ($module:ident, $count:literal, $($argument:ident)*) => {
+    ($module:ident, $count:literal, launches: $launches:literal, $($argument:ident)*) => {
         mod $module {
             use super::*;
 
@@ -86,17 +86,24 @@ macro_rules! wrappers {
             static WRAPPERS: [Function; $count] = seq!(SLOT in 0..$count { [#(wrapper::<SLOT>,)*] });
 
             unsafe extern "C" fn wrapper<const SLOT: usize>($($argument: usize),*) -> u32 {
+                let target = SLOTS[SLOT].wait();
                 // SAFETY: the host passes the arguments of the function in the slot.
-                unsafe { forward(SLOTS[SLOT].wait(), &[$($argument),*]) }
+                unsafe {
+                    let real = transmute::<usize, Function>(target.address);
+                    if $launches && let Some(_inside) = count_launch(target.hook, &[$($argument),*]) {
+                        return real($($argument),*);
+                    }
+                    forward($($argument,)* target)
+                }
             }
 
+            #[allow(clippy::too_many_arguments, reason = "they are the driver's")]
             #[inline(never)]
-            unsafe fn forward(target: &Target, arguments: &[usize]) -> u32 {
-                let &[$($argument),*] = arguments else { unreachable!() };
+            unsafe fn forward($($argument: usize,)* target: &Target) -> u32 {
                 // SAFETY: the caller's promise.
                 unsafe {
                     let real = transmute::<usize, Function>(target.address);
-                    dispatch(target, arguments, &|| real($($argument),*))
+                    dispatch(target, &[$($argument),*], &|| real($($argument),*))
                 }
             }
 
@@ -111,21 +118,23 @@ macro_rules! wrappers {
     };
 }
 
+wrappers!(launch_kernel, 16, launches: true, a b c d e f g h i j k);
+wrappers!(launch_cooperative, 16, launches: true, a b c d e f g h i j);
+wrappers!(launch_ex, 16, launches: true, a b c d);
+wrappers!(encode, 16, launches: false, a b c d e f g h i j k l);
 // Six arguments travel in registers, so these also serve the functions that take fewer.
-wrappers!(six, 256, a b c d e f);
-wrappers!(ten, 16, a b c d e f g h i j);
-wrappers!(eleven, 16, a b c d e f g h i j k);
-wrappers!(twelve, 16, a b c d e f g h i j k l);
+wrappers!(others, 256, launches: false, a b c d e f);
 
 /// Returns the address that the host gets in place of `address`.
 pub fn wrap(name: &CStr, address: usize, per_thread: bool) -> usize {
     let Some(hook) = Hook::named(name).filter(|_| address != 0) else { return address };
     let target = Target { hook, address, per_thread: per_thread || name.to_bytes().ends_with(b"_ptsz") };
     let wrapper = match hook {
-        Hook::LaunchCooperativeKernel => ten::wrap(target),
-        Hook::LaunchKernel => eleven::wrap(target),
-        Hook::EncodeTensorMap => twelve::wrap(target),
-        _ => six::wrap(target),
+        Hook::LaunchKernel => launch_kernel::wrap(target),
+        Hook::LaunchCooperativeKernel => launch_cooperative::wrap(target),
+        Hook::LaunchKernelEx => launch_ex::wrap(target),
+        Hook::EncodeTensorMap => encode::wrap(target),
+        _ => others::wrap(target),
     };
     wrapper.unwrap_or_else(|| {
         // An update that the probe does not see would leave it launching a stale clone.

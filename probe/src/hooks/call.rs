@@ -35,18 +35,32 @@ impl Call<'_> {
     }
 }
 
+/// While a thread has this, its calls pass straight through.
+pub struct Inside(());
+
+impl Inside {
+    /// Returns `None` where the hooks must do nothing.
+    #[inline]
+    pub fn enter() -> Option<Self> {
+        (!is_off() && !process::is_forked_child() && !INSIDE.replace(true)).then(|| Self(()))
+    }
+}
+
+impl Drop for Inside {
+    #[inline]
+    fn drop(&mut self) {
+        INSIDE.set(false);
+    }
+}
+
 /// Runs `hook`, and then the call if the hook has not.
 pub fn guarded(real: &dyn Fn() -> u32, hook: impl FnOnce(&mut Call)) -> u32 {
-    if OFF.load(Relaxed) || process::is_forked_child() || INSIDE.replace(true) {
-        return real();
-    }
+    let Some(_inside) = Inside::enter() else { return real() };
     let mut call = Call { real, result: None };
     if catch_unwind(AssertUnwindSafe(|| hook(&mut call))).is_err() {
         switch_off();
     }
-    let result = call.run();
-    INSIDE.set(false);
-    result
+    call.run()
 }
 
 pub fn pass_through_on_this_thread() {

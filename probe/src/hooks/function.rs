@@ -52,11 +52,17 @@ impl Described {
 #[derive(Default)]
 pub struct Functions {
     generation: u64,
-    known: FxHashMap<Function, Arc<Known>>,
+    /// The marks lie beside the key, which saves each launch a cache miss.
+    known: FxHashMap<Function, (Marks, Arc<Known>)>,
     max_active_clusters: FxHashMap<(Function, LaunchConfig), Option<u32>>,
 }
 
 impl Functions {
+    #[inline(always)]
+    pub fn known_marks(&self, function: Function) -> Option<Marks> {
+        self.known.get(&function).filter(|_| self.generation == generation()).map(|&(marks, _)| marks)
+    }
+
     pub fn marks(&mut self, cuda: &Cuda, function: Function) -> Marks {
         self.get(cuda, function).marks
     }
@@ -94,10 +100,11 @@ impl Functions {
         {
             *self = Self { generation: generation(), ..Self::default() };
         }
-        self.known.entry(function).or_insert_with(|| {
+        let (_, known) = self.known.entry(function).or_insert_with(|| {
             let name = cuda.kernel_name(function).unwrap_or_default();
             let marks = Marks::of(&demangle(&name.to_string_lossy()));
-            Arc::new(Known { name, marks, resources: OnceLock::new() })
-        })
+            (marks, Arc::new(Known { name, marks, resources: OnceLock::new() }))
+        });
+        known
     }
 }

@@ -10,6 +10,7 @@ use super::graph::GraphId;
 use super::stamps::Stamps;
 use super::tally::{KindKey, Tally};
 use super::timing::TimedStep;
+use super::untimed::Untimed;
 use crate::lock;
 use crate::shapes::Watch;
 
@@ -23,7 +24,7 @@ pub struct Gpu {
     pub uuid: String,
     pub limits: DeviceLimits,
     /// Without them, steps are counted and never timed.
-    pub stamps: Result<Arc<Stamps>, String>,
+    pub stamps: Result<Arc<Stamps>, Untimed>,
     pub state: Mutex<State>,
     ended: AtomicBool,
 }
@@ -37,7 +38,7 @@ pub struct State {
     /// The timed steps that have been launched whole. Their kernels may still be running.
     pub timed: Vec<(KindKey, TimedStep)>,
     /// Why a step could not be timed.
-    pub problem: Option<String>,
+    pub problem: Option<Untimed>,
 }
 
 /// The steps that the sampler has asked for.
@@ -82,7 +83,7 @@ impl Gpu {
             device,
             uuid: cuda.uuid(device).ok()?,
             limits: cuda.limits(device).ok()?,
-            stamps: stamps.map(Arc::new).map_err(|error| format!("its timing kernels did not load: {error}")),
+            stamps: stamps.map(Arc::new).map_err(Untimed::NoStamps),
             state: Mutex::default(),
             ended: AtomicBool::new(false),
         })

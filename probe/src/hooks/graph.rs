@@ -13,13 +13,11 @@ use super::NodeShapes;
 use super::function::{self, Described, Functions};
 use super::stamped::{Layout, Stamped, Template};
 use super::stamps::{Slots, Stamps};
+use super::untimed::Untimed;
 use crate::lock;
 use crate::table::Key;
 
-const UPDATED: &str = "the workload updates its graphs";
-const NOT_CLONEABLE: &str = "a graph has nodes that cannot be cloned safely";
-
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct GraphId(u64);
 
 pub struct Graph {
@@ -33,7 +31,7 @@ pub struct Graph {
     pub marks: Marks,
     updated: AtomicBool,
     /// The probe's thread holds this while it builds a clone, so launches must not need it.
-    template: Mutex<Result<Template, String>>,
+    template: Mutex<Result<Template, Untimed>>,
     launching: Mutex<Launching>,
 }
 
@@ -117,8 +115,8 @@ impl Graph {
         let count = nodes.as_ref().map_or(0, Vec::len);
         let template = match nodes {
             Ok(nodes) if reader.cloneable => Template::new(cuda, exec, source, nodes),
-            Ok(_) => Err(NOT_CLONEABLE.into()),
-            Err(error) => Err(format!("a graph could not be read: {error}")),
+            Ok(_) => Err(Untimed::UnsafeNodes),
+            Err(error) => Err(Untimed::NotCloned(error)),
         };
         reader.kernels.shrink_to_fit();
         Self {
@@ -147,39 +145,52 @@ impl Graph {
 
     pub fn mark_updated(&self) {
         self.updated.store(true, Relaxed);
+        self.stop_timing(Untimed::Updated);
+    }
+
+    pub fn has_template(&self) -> bool {
+        lock(&self.template).is_ok()
+    }
+
+    pub fn was_launched(&self) -> bool {
+        lock(&self.launching).last.is_some()
+    }
+
+    /// Frees the template and the stamped clone.
+    pub fn stop_timing(&self, reason: Untimed) {
         let mut template = lock(&self.template);
-        *template = Err(UPDATED.into());
+        *template = Err(reason);
         lock(&self.launching).stamped = None;
     }
 
     pub fn destroy_clones(&self) {
         let mut template = lock(&self.template);
-        *template = Err(String::new());
+        *template = Err(Untimed::Gone);
         *lock(&self.launching) = Launching::default();
     }
 
     /// The context has gone, and its handles must not be passed to the driver again.
     pub fn abandon_clones(&self) {
-        std::mem::forget(std::mem::replace(&mut *lock(&self.template), Err(String::new())));
+        std::mem::forget(std::mem::replace(&mut *lock(&self.template), Err(Untimed::Gone)));
         std::mem::forget(std::mem::take(&mut *lock(&self.launching)));
     }
 
-    /// Makes sure that there is a stamped clone. An empty reason means that the graph is no longer in use.
-    pub fn stamp(&self, stamps: &Stamps) -> Result<(), String> {
+    /// Makes sure that there is a stamped clone.
+    pub fn stamp(&self, stamps: &Stamps) -> Result<(), Untimed> {
         let template = lock(&self.template);
-        let template = template.as_ref()?;
+        let template = template.as_ref().map_err(Untimed::clone)?;
         let launching = lock(&self.launching);
         if launching.stamped.is_some() {
             return Ok(());
         }
         // Only a launch since the last unloading of code shows that the graph's kernels are still there.
         if launching.last.is_none_or(|(_, generation)| generation != function::generation()) {
-            return Err(String::new());
+            return Err(Untimed::Gone);
         }
         let has_event = launching.clone_ended.is_some();
         drop(launching);
         let event = (!has_event).then(|| stamps.cuda.create_event()).transpose();
-        let event = event.map_err(|error| error.to_string())?;
+        let event = event.map_err(Untimed::NotStamped)?;
         let stamped = template.stamp(stamps)?;
         let mut launching = lock(&self.launching);
         launching.clone_ended = event.or(launching.clone_ended.take());

@@ -9,6 +9,7 @@ mod call;
 mod function;
 mod gpu;
 mod graph;
+mod lane;
 mod report;
 mod sampler;
 mod stamped;
@@ -17,6 +18,7 @@ mod step;
 mod tally;
 mod thread;
 mod timing;
+mod untimed;
 
 use std::sync::{Arc, Mutex, OnceLock};
 
@@ -24,9 +26,10 @@ use hopper_cupti::driver::{self, CaptureState, Exec, Function, LaunchConfig, Nod
 use hopper_cupti::{Cuda, Device, capture};
 use rustc_hash::FxHashMap;
 
-pub use self::call::{Call, guarded, switch_off};
+pub use self::call::{Call, Inside, guarded, switch_off};
 use self::gpu::Gpus;
 use self::graph::Graph;
+use self::untimed::Untimed;
 use crate::gate::{self, Hold};
 use crate::host::{cublas, process};
 use crate::settings::Settings;
@@ -86,6 +89,14 @@ fn start() -> Option<Probe> {
     })
 }
 
+/// Counts a known kernel in the middle of a step, which is nearly every launch. It takes no lock, calls
+/// no driver function and cannot panic. `None` means that the launch needs [`launch_kernel`].
+#[inline(always)]
+pub fn count_kernel(function: Function, grid: [u32; 3]) -> Option<Inside> {
+    let inside = Inside::enter()?;
+    (!shapes::is_watched() && thread::with(|thread| thread.count_kernel(function, grid))?).then_some(inside)
+}
+
 pub fn launch_kernel(function: Function, config: &LaunchConfig, stream: Stream, call: &mut Call) {
     let Some(probe) = probe() else { return };
     let shape = if shapes::is_watched() { shapes::take_pending() } else { None };
@@ -141,6 +152,20 @@ pub fn instantiated(exec: Exec, source: driver::Graph) {
     let graph = thread::with(|thread| Graph::read(probe.cuda, &mut thread.functions, exec, source, &shapes));
     destroy_exec(exec);
     lock(&probe.graphs).extend(graph.map(|graph| (exec, Arc::new(graph))));
+    if stamped::templates_are_too_large() {
+        free_templates(probe);
+    }
+}
+
+/// Graphs that never ran go first, and of those the oldest. Engines capture their largest batches first,
+/// and those run the least.
+fn free_templates(probe: &Probe) {
+    let mut graphs: Vec<_> = lock(&probe.graphs).values().cloned().collect();
+    graphs.retain(|graph| graph.has_template());
+    graphs.sort_by_cached_key(|graph| (graph.was_launched(), graph.id));
+    for graph in graphs.iter().take_while(|_| stamped::templates_are_too_large()) {
+        graph.stop_timing(Untimed::TooManyNodes);
+    }
 }
 
 pub fn update_exec(exec: Exec) {

@@ -25,7 +25,7 @@ fn take(gpu: &Gpu) -> StepReport {
     let mut state = lock(&gpu.state);
     let mut kinds = std::mem::take(&mut state.tally.kinds);
     let timed = std::mem::take(&mut state.timed);
-    let problem = state.problem.take();
+    let problem = state.problem.take().map(|problem| problem.to_string());
     drop(state);
 
     let mut table = KernelTable::default();

@@ -1,17 +1,17 @@
-//! On the probe's thread: chooses the steps to time, builds their clones, and answers the daemon.
+//! On the probe's thread: starts the rounds of timing, and answers the daemon.
 
 use std::sync::Arc;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use hopper_cupti::Cuda;
-use hopper_protocol::{MAX_TIMED_STEPS, Message, Request, STEPS_VERSION};
+use hopper_protocol::{Message, Request, STEPS_VERSION};
 use rustc_hash::FxHashMap;
 
-use super::gpu::{Gpu, Opening, State, Wanted};
-use super::graph::Graph;
+use super::gpu::State;
+use super::lane::Lane;
 use super::stamps::{Stamps, now_ns};
-use super::tally::{Activity, Tally};
+use super::tally::Tally;
 use super::{Probe, call, report};
 use crate::gate::Quiet;
 use crate::host::cublas;
@@ -21,14 +21,10 @@ use crate::{lock, shapes};
 /// From one report to the next there are this many rounds. Each times at most one step of each of the
 /// kinds that it chooses.
 const ROUNDS: u32 = 6;
-const KINDS_PER_ROUND: usize = 3;
 const MIN_ROUND: Duration = Duration::from_millis(100);
 const MAX_PERIOD: Duration = Duration::from_secs(86_400);
 /// The daemon's periods vary by a fifth. A daemon that is later than this has paused or gone.
 const PERIODS_PER_REQUEST: f64 = 1.25;
-/// The nodes of one round's graphs, which bounds the GPU memory of their clones. The first choice may
-/// exceed it, since a large model would otherwise never be timed.
-const MAX_ROUND_NODES: usize = 1536;
 /// The longest that an answer waits for timed steps to end.
 const ANSWER_TIMEOUT: Duration = Duration::from_millis(750);
 const POLL: Duration = Duration::from_millis(5);
@@ -49,17 +45,6 @@ struct Schedule {
     next_round: Instant,
     every: Duration,
     until: Instant,
-}
-
-/// What the sampler keeps for one GPU.
-struct Lane {
-    gpu: Arc<Gpu>,
-    /// The last activity that there was.
-    activity: Vec<Activity>,
-    /// How often each opening has been chosen since the last report.
-    chosen: FxHashMap<Opening, u32>,
-    /// The graphs that have a stamped clone.
-    stamped: Vec<Arc<Graph>>,
 }
 
 impl Sampler {
@@ -85,12 +70,7 @@ impl Sampler {
         let gpus = self.probe.map(|probe| probe.gpus.all()).unwrap_or_default();
         self.lanes.retain(|lane| gpus.iter().any(|gpu| Arc::ptr_eq(gpu, &lane.gpu)));
         for gpu in gpus.into_iter().skip(self.lanes.len()) {
-            self.lanes.push(Lane {
-                gpu,
-                activity: Vec::new(),
-                chosen: FxHashMap::default(),
-                stamped: Vec::new(),
-            });
+            self.lanes.push(Lane::new(gpu));
         }
     }
 
@@ -116,7 +96,7 @@ impl Sampler {
         let every = (period / ROUNDS).max(MIN_ROUND);
         let until = now + period.mul_f64(PERIODS_PER_REQUEST);
         self.schedule = Some(Schedule { next_round: now + every / 2, every, until });
-        self.lanes.iter_mut().for_each(|lane| lane.chosen.clear());
+        self.lanes.iter_mut().for_each(Lane::forget_choices);
         let reports = report::of_devices(self.lanes.iter().map(|lane| &*lane.gpu));
         shapes::forget_unused();
         reports.into_iter().map(Message::Steps).collect()
@@ -181,7 +161,7 @@ impl Tracer for Sampler {
         self.schedule.take_if(|schedule| now >= schedule.until || call::is_off());
         let Some(schedule) = &mut self.schedule else {
             self.lanes.iter().for_each(Lane::disarm);
-            if self.lanes.iter().any(|lane| !lane.stamped.is_empty()) {
+            if self.lanes.iter().any(Lane::has_clones) {
                 self.in_each_context(|lane| lane.keep_clones_of(&[]));
             }
             return link::REST;
@@ -206,67 +186,4 @@ fn lacks_timed_step(state: &State) -> bool {
 /// Whether the GPU has finished the last timed step.
 fn has_arrived(state: &State) -> bool {
     !state.timed.last().is_some_and(|(_, step)| step.is_running())
-}
-
-impl Lane {
-    /// Asks for the kinds of step that take the most time and have been chosen the least.
-    fn arm(&mut self, every_step: bool) {
-        let mut state = lock(&self.gpu.state);
-        state.wanted = Wanted::default();
-        if state.timed.len() >= MAX_TIMED_STEPS {
-            return;
-        }
-        let recent = std::mem::take(&mut state.tally.recent);
-        drop(state);
-        if !recent.is_empty() {
-            self.activity = recent.into_values().collect();
-        }
-        let times_chosen = |activity: &Activity| self.chosen.get(&activity.opening).copied().unwrap_or(0);
-        self.activity.sort_by_key(|activity| std::cmp::Reverse(activity.time / (1 + times_chosen(activity))));
-
-        let mut choices: Vec<Activity> = Vec::new();
-        let mut nodes = 0;
-        for activity in &self.activity {
-            let more: usize = activity.graphs.iter().map(|graph| graph.nodes).sum();
-            if choices.is_empty() || choices.len() < KINDS_PER_ROUND && nodes + more <= MAX_ROUND_NODES {
-                nodes += more;
-                choices.push(activity.clone());
-            }
-        }
-        self.keep_clones_of(&choices);
-        let mut openings = Vec::new();
-        for choice in &choices {
-            *self.chosen.entry(choice.opening).or_default() += 1;
-            match self.stamp(choice) {
-                Ok(()) => openings.push(choice.opening),
-                Err(reason) if reason.is_empty() => {}
-                Err(reason) => lock(&self.gpu.state).problem = Some(reason),
-            }
-        }
-        lock(&self.gpu.state).wanted = Wanted::new(openings, every_step);
-    }
-
-    fn disarm(&self) {
-        lock(&self.gpu.state).wanted = Wanted::default();
-    }
-
-    fn stamp(&mut self, choice: &Activity) -> Result<(), String> {
-        let stamps = self.gpu.stamps.as_ref()?;
-        for graph in &choice.graphs {
-            if !graph.is_in(self.gpu.context) {
-                return Err("a thread launches graphs in several contexts".into());
-            }
-            graph.stamp(stamps)?;
-            if !self.stamped.iter().any(|stamped| stamped.id == graph.id) {
-                self.stamped.push(Arc::clone(graph));
-            }
-        }
-        Ok(())
-    }
-
-    fn keep_clones_of(&mut self, choices: &[Activity]) {
-        let is_chosen =
-            |graph: &Graph| choices.iter().flat_map(|choice| &choice.graphs).any(|own| own.id == graph.id);
-        self.stamped.extract_if(.., |graph| !is_chosen(graph)).for_each(|graph| graph.unstamp());
-    }
 }

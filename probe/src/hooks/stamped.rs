@@ -13,9 +13,10 @@ use hopper_cupti::{Cuda, Error};
 use rustc_hash::FxHashMap;
 
 use super::stamps::{CALIBRATIONS, Scratch, Stamps};
+use super::untimed::Untimed;
 
-/// The nodes of all templates together, which bounds the host memory that they take.
-const MAX_TEMPLATE_NODES: usize = 65_536;
+/// The nodes of all templates together. The driver keeps about 3.4 kB of host memory for each.
+const MAX_TEMPLATE_NODES: usize = 49_152;
 /// The GPU memory that must be free for a clone to be built, so that the host never lacks what it took.
 const MIN_FREE_BYTES: usize = 128 << 20;
 /// These flags change nothing in a graph without memory nodes.
@@ -26,6 +27,10 @@ const KEPT_FLAGS: u64 = CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY as u64;
 const LEADING_STAMPS: usize = CALIBRATIONS + 1;
 
 static TEMPLATE_NODES: AtomicUsize = AtomicUsize::new(0);
+
+pub fn templates_are_too_large() -> bool {
+    TEMPLATE_NODES.load(Relaxed) > MAX_TEMPLATE_NODES
+}
 
 /// A plain copy of the graph, from which stamped clones are made.
 pub struct Template {
@@ -55,28 +60,24 @@ impl Template {
         exec: Exec,
         source: driver::Graph,
         nodes: Vec<(Node, Option<u32>)>,
-    ) -> Result<Self, String> {
-        let failed = |error: Error| format!("a graph could not be cloned: {error}");
-        let flags = cuda.exec_flags(exec).map_err(failed)? & !HARMLESS_FLAGS;
+    ) -> Result<Self, Untimed> {
+        let flags = cuda.exec_flags(exec).map_err(Untimed::NotCloned)? & !HARMLESS_FLAGS;
         if flags & !KEPT_FLAGS != 0 {
-            return Err("a graph can be launched from the device".into());
-        }
-        if TEMPLATE_NODES.load(Relaxed) + nodes.len() > MAX_TEMPLATE_NODES {
-            return Err(format!("the graphs have over {MAX_TEMPLATE_NODES} nodes in all"));
+            return Err(Untimed::DeviceLaunch);
         }
         let (nodes, kernels): (Vec<_>, _) = nodes.into_iter().unzip();
-        let (graph, nodes) = cuda.outside_captures(|| cuda.clone_graph(source, &nodes)).map_err(failed)?;
+        let (graph, nodes) =
+            cuda.outside_captures(|| cuda.clone_graph(source, &nodes)).map_err(Untimed::NotCloned)?;
         TEMPLATE_NODES.fetch_add(nodes.len(), Relaxed);
         Ok(Self { graph, nodes, kernels, flags })
     }
 
-    pub fn stamp(&self, stamps: &Stamps) -> Result<Stamped, String> {
+    pub fn stamp(&self, stamps: &Stamps) -> Result<Stamped, Untimed> {
         if !stamps.cuda.free_bytes().is_ok_and(|free| free >= MIN_FREE_BYTES) {
-            return Err(format!("under {} MiB of GPU memory is free", MIN_FREE_BYTES >> 20));
+            return Err(Untimed::LowMemory);
         }
-        let scratch =
-            stamps.scratch(LEADING_STAMPS + self.nodes.len()).ok_or("a graph has too many nodes")?;
-        self.build(stamps, scratch).map_err(|error| format!("a stamped clone could not be built: {error}"))
+        let scratch = stamps.scratch(LEADING_STAMPS + self.nodes.len()).ok_or(Untimed::TooManyNodes)?;
+        self.build(stamps, scratch).map_err(Untimed::NotStamped)
     }
 
     fn build(&self, stamps: &Stamps, scratch: Scratch) -> Result<Stamped, Error> {

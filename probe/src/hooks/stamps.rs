@@ -123,8 +123,7 @@ impl Stamps {
     /// time the host. So the first waits until all three are queued.
     pub fn bracket(&self, stream: Stream, launch: impl FnOnce() -> bool) -> Option<Slots> {
         let slots = self.reserve(3);
-        let [start, end, ready] =
-            [0, 1, 2].map(|slot| self.ring.address_of(slots.position % RING_SLOTS + slot));
+        let [start, end, ready] = [0, 1, 2].map(|slot| self.address_of(&slots, slot));
         self.cuda.launch_thread(self.stamp_when_ready, [start, ready, READY_TIMEOUT_NS], stream).ok()?;
         let queued = launch() && self.cuda.launch_thread(self.stamp, [end], stream).is_ok();
         let words = self.words(&slots);
@@ -133,10 +132,12 @@ impl Stamps {
         (queued && words[0].load(SeqCst) != TIMED_OUT).then_some(slots)
     }
 
-    /// Brackets a kernel that does next to nothing, which shows what a bracket costs.
-    pub fn bracket_nothing(&self, stream: Stream) -> Option<Slots> {
-        let unused = self.ring.address_of(self.reserve(1).position % RING_SLOTS);
-        self.bracket(stream, || self.cuda.launch_thread(self.stamp, [unused], stream).is_ok())
+    /// Queues two brackets whose mean is what a bracket adds to a kernel's time. The empty one lacks one
+    /// pause between kernels, and the other holds a kernel that is about as long as that pause.
+    pub fn calibrate_bracket(&self, stream: Stream) -> Option<[Slots; 2]> {
+        let unused = self.address_of(&self.reserve(1), 0);
+        let launch_stamp = || self.cuda.launch_thread(self.stamp, [unused], stream).is_ok();
+        Some([self.bracket(stream, || true)?, self.bracket(stream, launch_stamp)?])
     }
 
     pub fn read(&self, slots: &Slots) -> Result<Vec<u64>, Missing> {
@@ -152,7 +153,7 @@ impl Stamps {
     pub fn clock_offset(&self) -> Option<i64> {
         let once = |_| {
             let slots = self.reserve(1);
-            let address = self.ring.address_of(slots.position % RING_SLOTS);
+            let address = self.address_of(&slots, 0);
             self.cuda.launch_thread(self.stamp, [address], self.stream).ok()?;
             let deadline = Instant::now() + CLOCK_TIMEOUT;
             let looks = std::iter::repeat_with(|| self.words(&slots)[0].load(SeqCst));
@@ -160,6 +161,10 @@ impl Stamps {
             Some((now_ns() as i64).wrapping_sub(stamp as i64))
         };
         (0..CALIBRATIONS).filter_map(once).min()
+    }
+
+    fn address_of(&self, slots: &Slots, slot: usize) -> u64 {
+        self.ring.address_of(slots.position % RING_SLOTS + slot)
     }
 
     fn address_in(&self, scratch: &Scratch, slot: usize) -> u64 {

@@ -56,6 +56,7 @@ impl Step {
     }
 
     /// Says whether the launch of a kernel belongs to the next step.
+    #[inline(always)]
     pub fn ends_before_kernel(&self, marks: Marks) -> Option<End> {
         if self.has_sampled {
             return (marks.gemm || marks.attention || self.calls >= PASS_LIMITS.0)
@@ -63,7 +64,7 @@ impl Step {
         }
         let (calls, age) = if self.has_attention { PASS_LIMITS } else { STRETCH_LIMITS };
         // The clock is read ever more rarely, since it would be most of the cost of a launch.
-        let too_old = self.calls.is_power_of_two() && coarse_now() - self.opened >= age;
+        let too_old = self.calls.is_power_of_two() && coarse_now().saturating_sub(self.opened) >= age;
         (self.calls >= calls || too_old).then_some(End::Stretch)
     }
 
@@ -79,6 +80,7 @@ impl Step {
         }
     }
 
+    #[inline(always)]
     pub fn add_kernel(&mut self, marks: Marks, grid: [u32; 3]) {
         // The norms of heads and the activations of experts have a multiple of the rows.
         if let Some(rows) = marks.row_grid.and_then(|kind| kind.rows(grid)).filter(|_| !self.has_sampled) {

@@ -49,12 +49,26 @@ impl Drop for Timing {
 }
 
 /// Returns `None` on a thread that is ending.
+#[inline(always)]
 pub fn with<T>(work: impl FnOnce(&mut Thread) -> T) -> Option<T> {
     thread_local!(static THREAD: RefCell<Thread> = RefCell::default());
     THREAD.try_with(|thread| work(&mut thread.borrow_mut())).ok()
 }
 
 impl Thread {
+    /// Counts the launch unless its kernel is new or it opens a step, and says whether it did.
+    #[inline(always)]
+    pub fn count_kernel(&mut self, function: Function, grid: [u32; 3]) -> bool {
+        let Some((marks, open)) = self.functions.known_marks(function).zip(self.open.as_mut()) else {
+            return false;
+        };
+        let goes_on = open.step.ends_before_kernel(marks).is_none();
+        if goes_on {
+            open.step.add_kernel(marks, grid);
+        }
+        goes_on
+    }
+
     pub fn launch_kernel(
         &mut self,
         probe: &Probe,

@@ -12,8 +12,7 @@ use super::stamps::{CALIBRATIONS, Missing, Slots, Stamps};
 
 pub struct TimedStep {
     pub stamps: Arc<Stamps>,
-    /// These brackets hold next to nothing.
-    calibrations: Vec<Slots>,
+    calibrations: Vec<[Slots; 2]>,
     parts: Vec<(Part, Slots)>,
 }
 
@@ -43,7 +42,7 @@ impl TimedStep {
         describe: impl FnOnce() -> Option<Described>,
     ) -> Option<()> {
         while self.calibrations.len() < CALIBRATIONS {
-            self.calibrations.push(self.stamps.bracket_nothing(stream)?);
+            self.calibrations.push(self.stamps.calibrate_bracket(stream)?);
         }
         let slots = self.stamps.bracket(stream, launch)?;
         self.parts.push((Part::Kernel(describe()?), slots));
@@ -62,10 +61,11 @@ impl TimedStep {
     /// Returns the step's kernels in the order of their starts, with the stamps' own cost taken off.
     pub fn read(&self) -> Result<Vec<Run<'_>>, Missing> {
         let read = |slots| self.stamps.read(slots);
-        let empty = self.calibrations.iter().map(read).collect::<Result<Vec<_>, _>>()?;
+        let brackets = self.calibrations.iter().flatten().map(read).collect::<Result<Vec<_>, _>>()?;
         let times = self.parts.iter().map(|(_, slots)| read(slots)).collect::<Result<Vec<_>, _>>()?;
         let parts = || self.parts.iter().map(|(part, _)| part).zip(&times);
-        let bracket_cost = median(empty.iter().map(|times| times[1].saturating_sub(times[0])));
+        let span = |times: &Vec<u64>| times[1].saturating_sub(times[0]);
+        let bracket_cost = median(brackets.chunks(2).map(|pair| pair.iter().map(span).sum::<u64>() / 2));
         let stamp_cost = median(parts().flat_map(|(part, times)| match part {
             Part::Graph(_, layout) => layout.stamp_costs(times).collect(),
             Part::Kernel(_) => Vec::new(),

@@ -148,6 +148,7 @@ crate::export! {
         0
     }
     cuptiEnableCallback(on: u32, _: usize, domain: u32, id: u32) {
+        assert_eq!(state().last_id, 0, "a callback was switched after launches began");
         if on == 0 { state().enabled.remove(&(domain, id)) } else { state().enabled.insert((domain, id)) };
         0
     }

@@ -1,0 +1,103 @@
+//! Chooses the kinds of step to time on one GPU, and keeps their stamped clones.
+
+use std::sync::Arc;
+
+use hopper_protocol::MAX_TIMED_STEPS;
+use rustc_hash::FxHashMap;
+
+use super::gpu::{Gpu, Opening, Wanted};
+use super::graph::Graph;
+use super::tally::Activity;
+use super::untimed::Untimed;
+use crate::lock;
+
+const KINDS_PER_ROUND: usize = 3;
+/// The nodes of one round's graphs, which bounds the GPU memory of their clones. The first choice may
+/// exceed it, since a large model would otherwise never be timed.
+const MAX_ROUND_NODES: usize = 1536;
+
+/// What the sampler keeps for one GPU.
+pub struct Lane {
+    pub gpu: Arc<Gpu>,
+    /// The last activity that there was.
+    activity: Vec<Activity>,
+    /// How often each opening has been chosen since the last report.
+    chosen: FxHashMap<Opening, u32>,
+    /// The graphs that have a stamped clone.
+    stamped: Vec<Arc<Graph>>,
+}
+
+impl Lane {
+    pub fn new(gpu: Arc<Gpu>) -> Self {
+        Self { gpu, activity: Vec::new(), chosen: FxHashMap::default(), stamped: Vec::new() }
+    }
+
+    pub fn forget_choices(&mut self) {
+        self.chosen.clear();
+    }
+
+    pub fn has_clones(&self) -> bool {
+        !self.stamped.is_empty()
+    }
+
+    /// Asks for the kinds of step that take the most time and have been chosen the least.
+    pub fn arm(&mut self, every_step: bool) {
+        let mut state = lock(&self.gpu.state);
+        state.wanted = Wanted::default();
+        if state.timed.len() >= MAX_TIMED_STEPS {
+            return;
+        }
+        let recent = std::mem::take(&mut state.tally.recent);
+        drop(state);
+        if !recent.is_empty() {
+            self.activity = recent.into_values().collect();
+        }
+        let times_chosen = |activity: &Activity| self.chosen.get(&activity.opening).copied().unwrap_or(0);
+        self.activity.sort_by_key(|activity| std::cmp::Reverse(activity.time / (1 + times_chosen(activity))));
+
+        let mut choices: Vec<Activity> = Vec::new();
+        let mut nodes = 0;
+        for activity in &self.activity {
+            let more: usize = activity.graphs.iter().map(|graph| graph.nodes).sum();
+            if choices.is_empty() || choices.len() < KINDS_PER_ROUND && nodes + more <= MAX_ROUND_NODES {
+                nodes += more;
+                choices.push(activity.clone());
+            }
+        }
+        self.keep_clones_of(&choices);
+        let mut openings = Vec::new();
+        for choice in &choices {
+            *self.chosen.entry(choice.opening).or_default() += 1;
+            match self.stamp(choice) {
+                Ok(()) => openings.push(choice.opening),
+                Err(Untimed::Gone) => {}
+                Err(reason) => lock(&self.gpu.state).problem = Some(reason),
+            }
+        }
+        lock(&self.gpu.state).wanted = Wanted::new(openings, every_step);
+    }
+
+    pub fn disarm(&self) {
+        lock(&self.gpu.state).wanted = Wanted::default();
+    }
+
+    fn stamp(&mut self, choice: &Activity) -> Result<(), Untimed> {
+        let stamps = self.gpu.stamps.as_ref().map_err(Untimed::clone)?;
+        for graph in &choice.graphs {
+            if !graph.is_in(self.gpu.context) {
+                return Err(Untimed::SeveralContexts);
+            }
+            graph.stamp(stamps)?;
+            if !self.stamped.iter().any(|stamped| stamped.id == graph.id) {
+                self.stamped.push(Arc::clone(graph));
+            }
+        }
+        Ok(())
+    }
+
+    pub fn keep_clones_of(&mut self, choices: &[Activity]) {
+        let is_chosen =
+            |graph: &Graph| choices.iter().flat_map(|choice| &choice.graphs).any(|own| own.id == graph.id);
+        self.stamped.extract_if(.., |graph| !is_chosen(graph)).for_each(|graph| graph.unstamp());
+    }
+}
