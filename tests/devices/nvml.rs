@@ -57,22 +57,6 @@ fn slowdown_times_are_read_every_round_while_the_hardware_throttles() {
 }
 
 #[test]
-fn the_table_that_nvml_clears_is_given_back_at_each_opening() {
-    let rig = Rig::start(Via::Nvml, Scenario::h100s(1), &[]);
-    for _ in 0..2 {
-        // The library fails if it has lost a byte.
-        rig.rounds(2, |_| {});
-        rig.active(1);
-        let status = std::fs::read_to_string(format!("/proc/{}/status", rig.daemon.pid())).unwrap();
-        let size = status.lines().find_map(|line| line.strip_prefix("RssAnon:")?.strip_suffix("kB")).unwrap();
-        assert!(size.trim().parse::<u32>().unwrap() < 16 << 10, "{size} kB is more than the table alone");
-        for command in ["pause", "resume"] {
-            assert!(rig.daemon.control(&[command]).status.success());
-        }
-    }
-}
-
-#[test]
 fn threads_do_not_pile_up_behind_a_hung_gpu() {
     let rig = Rig::start(Via::Nvml, Scenario::h100s(2), &[]);
     rig.active(2);

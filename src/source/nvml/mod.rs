@@ -6,7 +6,6 @@
 mod crew;
 mod ffi;
 mod gpm;
-mod library;
 mod meter;
 mod mig;
 mod queries;

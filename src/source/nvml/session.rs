@@ -5,7 +5,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::Duration;
 
-use super::library::Library;
+use nvml_wrapper::Nvml;
+
 use super::trouble;
 use crate::sample::Health;
 use crate::source::device::Roster;
@@ -16,7 +17,7 @@ const ROLL_CALL: Duration = Duration::from_secs(1);
 
 /// The last thread to drop it shuts NVML down, and only then lets go of the gate.
 pub struct Session {
-    pub nvml: Library,
+    pub nvml: Nvml,
     pub context: Context,
     pub roster: Arc<Roster>,
     pub count: u32,
@@ -38,7 +39,7 @@ impl Session {
     ) -> Result<Self, Health> {
         let library = &context.settings.nvml.library;
         let cannot_open = |error| trouble::cannot_open(&error, library);
-        let nvml = Library::open(library.as_os_str()).map_err(cannot_open)?;
+        let nvml = Nvml::builder().lib_path(library.as_os_str()).init().map_err(cannot_open)?;
         let count = nvml.device_count().map_err(cannot_open)?;
         if count == 0 {
             return Err(trouble::no_gpu());

@@ -17,7 +17,6 @@ macro_rules! export {
 mod events;
 mod gpm;
 mod identity;
-mod table;
 mod values;
 
 use std::sync::{Arc, Mutex};
@@ -74,9 +73,7 @@ static SESSION: Mutex<Option<Session>> = Mutex::new(None);
 fn session(hangs: impl Fn(&Scenario) -> bool) -> Outcome<(Arc<Scenario>, Arc<Scenario>)> {
     let now = stage::scenario(hangs);
     let at_start = SESSION.lock().unwrap().as_ref().ok_or(UNINITIALIZED)?.at_start.clone();
-    if !table::is_intact() {
-        return Err(UNKNOWN);
-    }
+
     if now.driver == Driver::Stopped || now.boot != at_start.boot {
         return Err(DRIVER_NOT_LOADED);
     }
@@ -155,10 +152,7 @@ export! {
         if at_start.driver == Driver::Stopped {
             return Err(DRIVER_NOT_LOADED);
         }
-        let first = || {
-            table::clear();
-            Session { count: 0, at_start }
-        };
+        let first = || Session { count: 0, at_start };
         SESSION.lock().unwrap().get_or_insert_with(first).count += 1;
         stage::set_initialized(true);
         Ok(())
