@@ -1,22 +1,24 @@
-//! Gathers series, in any order, into Prometheus's text format.
+//! This module groups series into metric families, which the `prometheus` crate encodes.
 //!
-//! The `prometheus` crate's encoder wants a copy of every label for every series, and escapes each
-//! anew. Here a label is written once and shared. A test holds the text equal to the crate's.
+//! A snapshot holds finished values, so they go straight into the crate's data model, with no registry.
 
-use std::collections::HashMap;
-use std::fmt::{Display, Write};
-use std::rc::Rc;
+use std::collections::BTreeMap;
+use std::fmt::Display;
 
-/// The text between a series' braces.
+use prometheus::TextEncoder;
+use prometheus::proto::{Bucket, Counter, Gauge, Histogram, LabelPair, Metric, MetricFamily, MetricType};
+
+/// The labels of a series keep the order in which they were added.
 #[derive(Clone, Default)]
-pub struct Labels(Rc<str>);
+pub struct Labels(Vec<LabelPair>);
 
 impl Labels {
     #[must_use]
     pub fn with(&self, name: &'static str, value: impl Display) -> Self {
-        let comma = if self.0.is_empty() { "" } else { "," };
-        let value = escape(value.to_string(), &['\\', '\n', '"']);
-        Self([&self.0, comma, name, "=\"", &value, "\""].concat().into())
+        let mut pair = LabelPair::default();
+        pair.set_name(name.into());
+        pair.set_value(value.to_string());
+        Self(self.0.iter().cloned().chain([pair]).collect())
     }
 
     /// An unknown value adds no label.
@@ -26,14 +28,6 @@ impl Labels {
     }
 }
 
-/// `special` starts with the backslash, so that no escape is escaped again.
-fn escape(text: String, special: &[char]) -> String {
-    if !text.contains(special) {
-        return text;
-    }
-    special.iter().fold(text, |text, &each| text.replace(each, &each.escape_default().to_string()))
-}
-
 #[derive(Clone, Copy, strum::IntoStaticStr)]
 #[strum(serialize_all = "lowercase")]
 pub enum Kind {
@@ -41,40 +35,9 @@ pub enum Kind {
     Counter,
 }
 
-struct Series {
-    /// After the family's name: a histogram's `_bucket`, `_sum` or `_count`.
-    suffix: &'static str,
-    labels: Labels,
-    value: f64,
-}
-
-struct Family {
-    kind: &'static str,
-    help: String,
-    series: Vec<Series>,
-}
-
-impl Family {
-    /// At least the length of its text, unless a value is very long.
-    fn room(&self, name: &str) -> usize {
-        let line = name.len() + 32;
-        self.help.len() + 2 * line + self.series.iter().map(|each| line + each.labels.0.len()).sum::<usize>()
-    }
-
-    fn write(&self, name: &str, text: &mut String) {
-        text.extend(["# HELP ", name, " ", &self.help, "\n# TYPE ", name, " ", self.kind, "\n"]);
-        for Series { suffix, labels, value } in &self.series {
-            text.extend([name, suffix]);
-            if !labels.0.is_empty() {
-                text.extend(["{", &labels.0, "}"]);
-            }
-            writeln!(text, " {value}").expect("a string takes any text");
-        }
-    }
-}
-
+/// Series may be added in any order. The text has their families sorted by name.
 #[derive(Default)]
-pub struct Families(HashMap<String, Family>);
+pub struct Families(BTreeMap<String, MetricFamily>);
 
 impl Families {
     /// An unknown value adds no series. `help` is formatted once per family.
@@ -86,9 +49,23 @@ impl Families {
         labels: &Labels,
         value: impl Into<Option<f64>>,
     ) {
-        if let Some(value) = value.into().filter(|value| value.is_finite()) {
-            self.push(kind.into(), name, &help, Series { suffix: "", labels: labels.clone(), value });
-        }
+        let Some(value) = value.into().filter(|value| value.is_finite()) else { return };
+        let mut metric = Metric::from_label(labels.0.clone());
+        let metric_type = match kind {
+            Kind::Gauge => {
+                let mut gauge = Gauge::default();
+                gauge.set_value(value);
+                metric.set_gauge(gauge);
+                MetricType::GAUGE
+            }
+            Kind::Counter => {
+                let mut counter = Counter::default();
+                counter.set_value(value);
+                metric.set_counter(counter);
+                MetricType::COUNTER
+            }
+        };
+        self.push(metric_type, name, &help, metric);
     }
 
     pub fn gauge(&mut self, name: &str, help: impl Display, labels: &Labels, value: impl Into<Option<f64>>) {
@@ -114,37 +91,40 @@ impl Families {
         buckets: impl Iterator<Item = (f64, u64)>,
         sum: f64,
     ) {
-        let mut push =
-            |suffix, labels, value| self.push("histogram", name, &help, Series { suffix, labels, value });
-        let mut count = 0.0;
+        let mut count = 0_u64;
+        let mut cumulative = Vec::new();
         for (bound, own) in buckets {
-            count += own as f64;
+            count = count.saturating_add(own);
+            // The encoder adds the `+Inf` bucket itself.
             if bound.is_finite() {
-                push("_bucket", labels.with("le", bound), count);
+                let mut bucket = Bucket::default();
+                bucket.set_upper_bound(bound);
+                bucket.set_cumulative_count(count);
+                cumulative.push(bucket);
             }
         }
-        push("_bucket", labels.with("le", "+Inf"), count);
-        push("_sum", labels.clone(), sum);
-        push("_count", labels.clone(), count);
+        let mut histogram = Histogram::default();
+        histogram.set_bucket(cumulative);
+        histogram.set_sample_count(count);
+        histogram.set_sample_sum(sum);
+        let mut metric = Metric::from_label(labels.0.clone());
+        metric.set_histogram(histogram);
+        self.push(MetricType::HISTOGRAM, name, &help, metric);
     }
 
-    /// Sorted by name.
     pub fn into_text(self) -> String {
-        let mut families: Vec<_> = self.0.iter().collect();
-        families.sort_unstable_by_key(|(name, _)| *name);
-        let mut text = String::with_capacity(families.iter().map(|(name, family)| family.room(name)).sum());
-        for (name, family) in families {
-            family.write(name, &mut text);
-        }
-        text
+        let families: Vec<_> = self.0.into_values().collect();
+        TextEncoder.encode_to_string(&families).expect("each family has a name and a series")
     }
 
-    fn push(&mut self, kind: &'static str, name: &str, help: &dyn Display, series: Series) {
-        if let Some(family) = self.0.get_mut(name) {
-            family.series.push(series);
-        } else {
-            let help = escape(help.to_string(), &['\\', '\n']);
-            self.0.insert(name.into(), Family { kind, help, series: vec![series] });
-        }
+    fn push(&mut self, metric_type: MetricType, name: &str, help: &dyn Display, metric: Metric) {
+        let family = self.0.entry(name.into()).or_insert_with(|| {
+            let mut family = MetricFamily::default();
+            family.set_name(name.into());
+            family.set_help(help.to_string());
+            family.set_field_type(metric_type);
+            family
+        });
+        family.mut_metric().push(metric);
     }
 }
