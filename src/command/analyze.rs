@@ -26,7 +26,11 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         ncu::read(path).and_then(|log| report.pair(&log)).with_context(|| path.display().to_string())?;
     }
     let analysis = report.analyze();
-    super::print(if args.json { serde_json::to_string_pretty(&analysis)? + "\n" } else { table(&analysis) })
+    super::output::print(if args.json {
+        serde_json::to_string_pretty(&analysis)? + "\n"
+    } else {
+        table(&analysis)
+    })
 }
 
 const NAME_WIDTH: usize = 48;

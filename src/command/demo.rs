@@ -1,6 +1,6 @@
 //! `demo`: the daemon on the built-in recording.
 
-use super::DaemonArgs;
+use super::args::DaemonArgs;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {

@@ -6,7 +6,8 @@ use std::time::Duration;
 use anyhow::ensure;
 use tokio::time::{Instant, sleep};
 
-use super::{ConfigArg, print};
+use super::args::ConfigArg;
+use super::output::print;
 use crate::control::{Client, Command};
 use crate::daemon::{self, Live, Taps};
 use crate::sample::{Health, Source};

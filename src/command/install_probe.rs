@@ -16,7 +16,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
-    super::print(format!("{}\n", install(&args.folder)?.display()))
+    super::output::print(format!("{}\n", install(&args.folder)?.display()))
 }
 
 /// The library's absolute path.

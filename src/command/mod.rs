@@ -1,24 +1,24 @@
 //! The command line: one file per command.
 
 pub mod analyze;
+mod args;
 mod demo;
 mod doctor;
 pub mod explain;
 mod install_probe;
+mod output;
 mod pause;
 mod range;
 mod record;
 mod run;
 mod serve;
 
-use std::io::{ErrorKind, Write};
-use std::net::SocketAddr;
-use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::settings::Settings;
+use self::args::ConfigArg;
+use self::output::print;
 use crate::source::counters::child;
 
 /// Shows where the capacity of an H100 or H200 goes, as Prometheus metrics.
@@ -63,38 +63,6 @@ enum Command {
     SampleCounters(child::Args),
 }
 
-#[derive(Debug, clap::Args)]
-struct ConfigArg {
-    /// A TOML file of settings; config.example.toml lists them
-    #[arg(long, value_name = "FILE", env = "HOPPER_CONFIG")]
-    config: Option<PathBuf>,
-}
-
-impl ConfigArg {
-    fn load(&self) -> anyhow::Result<Settings> {
-        Ok(Settings::load(self.config.as_deref())?)
-    }
-}
-
-#[derive(Debug, clap::Args)]
-struct DaemonArgs {
-    #[command(flatten)]
-    config: ConfigArg,
-    /// Where to serve HTTP, such as 127.0.0.1:9410
-    #[arg(long, value_name = "ADDR")]
-    listen: Option<SocketAddr>,
-}
-
-impl DaemonArgs {
-    /// Loads the settings, and starts logging by them.
-    fn start(&self) -> anyhow::Result<Settings> {
-        let mut settings = self.config.load()?;
-        settings.listen = self.listen.unwrap_or(settings.listen);
-        crate::daemon::start_logging(&settings.log);
-        Ok(settings)
-    }
-}
-
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
     let result = match cli.command.unwrap_or(Command::Serve(cli.serve)) {
@@ -125,12 +93,4 @@ fn completions(shell: clap_complete::Shell) -> anyhow::Result<()> {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Cli::command(), "hopper-exporter", &mut script);
     print(script)
-}
-
-/// A reader that has seen enough, as `head` does, is no error.
-fn print(text: impl AsRef<[u8]>) -> anyhow::Result<()> {
-    match std::io::stdout().write_all(text.as_ref()) {
-        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(()),
-    }
 }

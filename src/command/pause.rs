@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use super::{ConfigArg, print};
+use super::args::ConfigArg;
+use super::output::print;
 use crate::control::{Client, Command};
 
 #[derive(Debug, clap::Args)]

@@ -2,8 +2,9 @@
 
 use anyhow::ensure;
 
+use super::args::ConfigArg;
 use super::doctor::describe;
-use super::{ConfigArg, print};
+use super::output::print;
 use crate::control::{Client, Command};
 use crate::sample::{DeviceId, Health, Source};
 

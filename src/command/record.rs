@@ -8,7 +8,7 @@ use anyhow::{Context, bail};
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::net::UnixStream;
 
-use super::DaemonArgs;
+use super::args::DaemonArgs;
 use crate::control::{self, Client, Command};
 use crate::daemon::{self, Live, Taps};
 use crate::export::http::Server;

@@ -10,7 +10,8 @@ use std::process::Command;
 use anyhow::{Context, bail, ensure};
 use hopper_protocol::{INJECTION_VARIABLE, LIBRARY_NAME, SOCKET_VARIABLE};
 
-use super::{ConfigArg, install_probe};
+use super::args::ConfigArg;
+use super::install_probe;
 
 const PRELOAD_VARIABLE: &str = "LD_PRELOAD";
 /// The loader splits its list at these, and has no way to quote them.

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use tokio::sync::mpsc;
 
-use super::DaemonArgs;
+use super::args::DaemonArgs;
 use crate::daemon::{self, Live, Taps};
 use crate::export::http::Server;
 use crate::recording::{self, Pace};

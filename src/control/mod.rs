@@ -4,20 +4,9 @@
 //! [`Command::Samples`] the lines of a recording.
 
 mod client;
+mod command;
 mod server;
 
-use std::time::Duration;
-
 pub use client::Client;
-use serde::{Deserialize, Serialize};
+pub use command::Command;
 pub use server::{serve, stream_samples};
-
-#[derive(Debug, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Command {
-    Pause { length: Duration },
-    Resume,
-    Range,
-    Report,
-    Samples,
-}

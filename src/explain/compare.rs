@@ -10,8 +10,8 @@ use super::content::{self, UNKNOWN, key, printable};
 use super::screen::{Screen, WIDTH};
 use super::text::{MODEL_NOTE, cells, star};
 use crate::kernel::Role;
-use crate::snapshot::Device;
-use crate::verdict::{State, waterfall};
+use crate::snapshot::{Device, State};
+use crate::verdict::waterfall;
 use crate::view::TraceTotals;
 
 /// Loads that differ by more than this factor move the views by themselves.

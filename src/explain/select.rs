@@ -1,8 +1,7 @@
 //! Which devices are shown in full.
 
 use super::content::key;
-use crate::snapshot::{Device, Snapshot};
-use crate::verdict::State;
+use crate::snapshot::{Device, Snapshot, State};
 
 #[derive(Debug, thiserror::Error)]
 #[error("there is no GPU `{wanted}`; known: {known}")]

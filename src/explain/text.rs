@@ -4,8 +4,8 @@ use super::catalog::GROUPS;
 use super::content::{self, key, printable, share};
 use super::screen::{Screen, bar};
 use super::select::first_of_interest;
-use crate::snapshot::{Device, Snapshot};
-use crate::verdict::{Stage, Verdict, percent, waterfall};
+use crate::snapshot::{Device, Snapshot, Verdict};
+use crate::verdict::{Stage, percent, waterfall};
 use crate::view::View;
 
 const NAME_WIDTH: usize = 72;

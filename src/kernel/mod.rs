@@ -8,7 +8,9 @@ mod gemm;
 mod identity;
 mod labels;
 mod marlin;
+mod place;
 mod roles;
+mod run;
 mod steps;
 mod structure;
 
@@ -17,5 +19,6 @@ pub use gemm::{Axis, Gemm, Shape, Tile};
 pub use hopper_names::{Family, Work};
 pub use identity::Identity;
 pub use labels::{Role, RowClass};
+pub use place::Place;
 pub use steps::rows_of_graph;
-pub use structure::{Place, Structure};
+pub use structure::Structure;

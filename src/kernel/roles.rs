@@ -3,7 +3,7 @@
 //! Such a stretch is: o_proj, the MLP or the experts, at the end of a step the output head, and the
 //! next layer's qkv.
 
-use super::structure::{Run, commonest};
+use super::run::{Run, commonest};
 use super::{Family, Role, Work, marlin};
 
 /// A GEMM with one weight matrix.

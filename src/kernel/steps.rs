@@ -5,7 +5,7 @@ use std::ops::Range;
 use hopper_names::RowGrid;
 use hopper_protocol::{Kernel, Launch};
 
-use super::structure::{Run, commonest};
+use super::run::{Run, commonest};
 use super::{Family, Identity, Role};
 
 /// The rows that a kernel's grid tells.

@@ -2,14 +2,8 @@
 
 use hopper_protocol::{Kernel, Launch};
 
-use super::{Identity, Role, roles, steps};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Place {
-    pub role: Role,
-    /// The token rows of the launch's step.
-    pub rows: Option<u32>,
-}
+use super::run::Run;
+use super::{Identity, Place, Role, roles, steps};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Structure {
@@ -17,15 +11,6 @@ pub struct Structure {
     pub places: Vec<Place>,
     /// The rows of each forward pass that starts in the window.
     pub steps: Vec<u32>,
-}
-
-/// A launch with its kernel.
-#[derive(Clone, Copy)]
-pub(super) struct Run<'a> {
-    pub launch: &'a Launch,
-    pub kernel: &'a Identity,
-    /// The rows that its grid tells.
-    pub grid_rows: Option<u32>,
 }
 
 impl Structure {
@@ -48,13 +33,4 @@ impl Structure {
         }
         Self { places, steps }
     }
-}
-
-/// The value that occurs most often; the smallest of them in a tie.
-pub(super) fn commonest<T: Ord>(values: impl IntoIterator<Item = T>) -> Option<T> {
-    let mut counts = std::collections::BTreeMap::<T, usize>::new();
-    for value in values {
-        *counts.entry(value).or_default() += 1;
-    }
-    counts.into_iter().rev().max_by_key(|&(_, count)| count).map(|(value, _)| value)
 }

@@ -1,6 +1,7 @@
 //! Why a report or a log cannot be used. Lines count from 1.
 
-use super::MAX_FILE_BYTES;
+/// Of a report or a log.
+pub const MAX_FILE_BYTES: u64 = 256 << 20;
 
 const EXPORT: &str = "ncu --import REPORT.ncu-rep --csv --page raw";
 

@@ -11,6 +11,6 @@ mod table;
 mod text;
 
 pub use analysis::{Analysis, AnalyzedKernel, Report};
-pub use error::Error;
+pub use error::{Error, MAX_FILE_BYTES};
 pub use reported::Reported;
-pub use text::{MAX_FILE_BYTES, decode, read};
+pub use text::{decode, read};

@@ -4,11 +4,8 @@ use std::path::Path;
 
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
 
-use super::Error;
+use super::{Error, MAX_FILE_BYTES};
 use crate::file::read_at_most;
-
-/// Of a report or a log.
-pub const MAX_FILE_BYTES: u64 = 256 << 20;
 
 const BINARIES: [(&[u8], &str); 3] = [
     (b"NVR\0", "Nsight Compute's own report file"),

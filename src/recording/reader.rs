@@ -7,7 +7,7 @@ use std::path::Path;
 use flate2::bufread::MultiGzDecoder;
 use serde::Deserialize;
 
-use super::{FORMAT, Header, VERSION};
+use super::header::{FORMAT, Header, VERSION};
 use crate::sample::{Periods, Sample};
 
 /// A probe's largest message and a role window's counters fit several times.

@@ -8,8 +8,8 @@ use super::Context;
 use super::counters::Lease;
 use super::probe::Probes;
 use super::schedule::jittered;
+use crate::sample::range::sets;
 use crate::sample::{DeviceId, Gpu, Health, Source};
-use crate::view::measured::range::sets;
 
 #[derive(Clone)]
 pub struct Range {

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 
 use hopper_protocol::{RangeWindow, TraceWindow};
 
-use super::Refused;
 use super::expiring::Expiring;
 use super::range::RangeState;
 use super::readings::{Checked, Totals};
@@ -21,6 +20,9 @@ use crate::view::{TraceTotals, TraceViews, View, Views, measured, of_trace};
 const MAX_XID_CODES: usize = 32;
 /// No reading or window is a mean over longer.
 const MAX_SECONDS: f64 = 86_400.0;
+
+/// Input that a part of the store refused.
+pub type Refused = Result<(), Rejection>;
 
 #[derive(Default)]
 pub struct DeviceState {

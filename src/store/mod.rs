@@ -9,7 +9,7 @@ mod traces;
 
 use std::collections::BTreeMap;
 
-use self::device::DeviceState;
+use self::device::{DeviceState, Refused};
 use self::expiring::Expiring;
 use crate::sample::{DeviceId, Event, Gpu, Health, Holder, Periods, Rejection, Sample, Sender, Source};
 use crate::snapshot::{Device, Snapshot};
@@ -25,9 +25,6 @@ pub struct Store {
     holders: Expiring<Vec<Holder>>,
     rejected: BTreeMap<Source, BTreeMap<Rejection, u64>>,
 }
-
-/// Input that a part of the store refused.
-type Refused = Result<(), Rejection>;
 
 impl Store {
     pub fn new(periods: Periods, replay: bool) -> Self {

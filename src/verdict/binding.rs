@@ -1,7 +1,7 @@
 //! The rules that say what sets the pace. `docs/verdict.md` lists them in the same order.
 
-use super::State;
 use super::facts::Facts;
+use crate::snapshot::State;
 
 /// Leaves room for an engine's health checks.
 const IDLE: f64 = 0.02;

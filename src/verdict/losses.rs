@@ -1,52 +1,13 @@
 //! What each fix could win. This is a model: it gives an upper bound for one fix made alone.
 
-use serde::{Deserialize, Serialize};
-
-use super::State;
 use super::binding::{Binding, THROTTLING};
 use super::facts::Facts;
 use super::words::percent;
+use crate::snapshot::{Cause, Loss, State};
 
 /// The share of a peak that the best kernels are assumed to reach.
 const REACHABLE: f64 = 0.9;
 const WORTH_NAMING: f64 = 0.02;
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Loss {
-    pub cause: Cause,
-    /// The most of the step time that the remedy could win.
-    pub estimated_win: f64,
-    pub finding: String,
-    pub remedy: String,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Cause {
-    Gaps,
-    Collectives,
-    Clocks,
-    EmptySms,
-    Bytes,
-    Precision,
-    Padding,
-    Unfused,
-}
-
-impl Cause {
-    pub fn title(self) -> &'static str {
-        match self {
-            Self::Gaps => "Gaps between kernels",
-            Self::Collectives => "Collectives",
-            Self::Clocks => "Lowered clocks",
-            Self::EmptySms => "SMs without work",
-            Self::Bytes => "Bytes from DRAM",
-            Self::Precision => "Tensor precision",
-            Self::Padding => "Tile padding",
-            Self::Unfused => "Unfused kernels",
-        }
-    }
-}
 
 pub fn rank(binding: Binding, facts: &Facts) -> Vec<Loss> {
     if binding == Binding::Nothing {

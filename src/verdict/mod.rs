@@ -6,40 +6,14 @@ mod losses;
 mod waterfall;
 mod words;
 
-use serde::{Deserialize, Serialize};
-
 use self::facts::Facts;
 use crate::snapshot::Device;
 
-pub use losses::{Cause, Loss};
 pub use waterfall::{Level, Stage, waterfall};
 pub use words::percent;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Verdict {
-    pub state: State,
-    pub summary: String,
-    /// The readings that the state rests on.
-    pub evidence: Vec<String>,
-    /// The largest first. They overlap, so they do not add up.
-    pub losses: Vec<Loss>,
-    /// What the ranking leaves out.
-    pub notes: Vec<String>,
-}
-
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::EnumIter, strum::IntoStaticStr,
-)]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case")]
-pub enum State {
-    Idle,
-    HostBound,
-    MemoryBound,
-    ComputeBound,
-    WaitingOnCollectives,
-    Throttled,
-}
+#[doc(hidden)]
+pub use crate::snapshot::{Cause, Loss, State, Verdict};
 
 /// `None` when too little is known. The windows that outlast a device's last reading are not enough.
 pub fn judge(device: &Device) -> Option<Verdict> {

@@ -1,6 +1,5 @@
 //! A verdict's sentences.
 
-use super::State;
 use super::binding::{Binding, THROTTLING};
 use super::facts::Facts;
 
@@ -8,19 +7,6 @@ use super::facts::Facts;
 pub fn percent(share: f64) -> String {
     let decimals = usize::from((0.0005..0.0995).contains(&share));
     format!("{:.decimals$}%", share * 100.0 + 0.0)
-}
-
-impl State {
-    pub fn title(self) -> &'static str {
-        match self {
-            Self::Idle => "Idle",
-            Self::HostBound => "Host-bound",
-            Self::MemoryBound => "Memory-bound",
-            Self::ComputeBound => "Compute-bound",
-            Self::WaitingOnCollectives => "Waiting on collectives",
-            Self::Throttled => "Throttled",
-        }
-    }
 }
 
 pub fn summary(binding: Binding) -> &'static str {

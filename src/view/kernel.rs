@@ -3,7 +3,7 @@
 use hopper_protocol::{DeviceLimits, Kernel};
 use serde::{Deserialize, Serialize};
 
-use super::occupancy::{occupancy, volume};
+use super::occupancy::{Limiter, occupancy, volume};
 use super::{coverage, fill, l2_fit, waves};
 use crate::kernel::{Axis, Family, Gemm, Identity};
 
@@ -35,17 +35,6 @@ pub struct KernelViews {
     pub fragment_fill: Option<f64>,
     pub fragment_fill_m64: Option<f64>,
     pub l2_fit: Option<f64>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case")]
-pub enum Limiter {
-    Registers,
-    SharedMemory,
-    Warps,
-    Blocks,
-    Clusters,
 }
 
 impl KernelViews {

@@ -14,7 +14,8 @@ mod trace;
 mod waves;
 
 pub use fill::useful_operations;
-pub use kernel::{KernelViews, Limiter};
+pub use kernel::KernelViews;
+pub use occupancy::Limiter;
 pub use set::{Mean, View, Views};
 pub use steps::of_steps;
 pub use totals::{CountedSteps, KernelTotals, TraceTotals};

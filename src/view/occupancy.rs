@@ -1,13 +1,23 @@
 //! Theoretical occupancy: how many blocks of a kernel fit on an SM, and which resources say so.
 
 use hopper_protocol::{DeviceLimits, Kernel};
-
-use super::Limiter;
+use serde::{Deserialize, Serialize};
 
 const WARP_THREADS: u64 = 32;
 /// A warp's registers are allocated in these units, all in one of the SM's sub-partitions.
 const REGISTER_UNIT: u64 = 256;
 const SUB_PARTITIONS: u64 = 4;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Limiter {
+    Registers,
+    SharedMemory,
+    Warps,
+    Blocks,
+    Clusters,
+}
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Occupancy {

@@ -13,7 +13,7 @@ use ring::digest::{SHA256, digest};
 use tokio::sync::Semaphore;
 
 use super::config::{ConfigError, invalid};
-use super::lock;
+use super::lock::lock;
 use super::table::Peer;
 
 /// How long an address waits after a wrong password. It bounds the CPU that guessing can use.

@@ -9,7 +9,7 @@ use axum::response::{IntoResponse, Response};
 use flate2::Compression;
 use flate2::write::GzEncoder;
 
-use super::lock;
+use super::lock::lock;
 use crate::snapshot::Snapshot;
 
 #[derive(Default)]

@@ -6,13 +6,14 @@ mod body;
 mod clock;
 mod config;
 mod connection;
+mod lock;
 mod routes;
 mod stats;
 mod table;
 mod tls;
 
 use std::net::SocketAddr;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
@@ -101,8 +102,4 @@ impl Server {
             tokio::task::yield_now().await;
         }
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -2,7 +2,8 @@
 
 use maud::{Markup, html};
 
-use super::{bars, card, missing, tone};
+use super::bars;
+use super::parts::{card, missing, tone};
 use crate::explain::catalog::GROUPS;
 use crate::explain::content::{self, share};
 use crate::snapshot::Device;

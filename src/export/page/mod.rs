@@ -5,6 +5,8 @@
 mod bars;
 mod cards;
 mod overview;
+mod parts;
+mod query;
 mod roofline;
 mod tables;
 
@@ -14,6 +16,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use ring::digest::{SHA256, digest};
 
+use self::query::Query;
 use crate::explain::{content, select};
 use crate::snapshot::{Device, Snapshot};
 
@@ -30,27 +33,6 @@ pub fn security_policy() -> &'static str {
         )
     });
     &POLICY
-}
-
-/// What the URL's query asks for.
-#[derive(Clone, Copy)]
-struct Query<'a> {
-    gpu: Option<&'a str>,
-    refresh: bool,
-}
-
-impl<'a> Query<'a> {
-    fn parse(query: &'a str) -> Self {
-        let value = |name| query.split('&').find_map(|pair| pair.strip_prefix(name));
-        Self { gpu: value("gpu="), refresh: value("refresh=") != Some("off") }
-    }
-
-    /// Relative, so that the page works under a proxy's path.
-    fn link(self, device: Option<&Device>) -> String {
-        let gpu = device.map(|device| format!("gpu={}", content::key(device)));
-        let parts: Vec<_> = gpu.into_iter().chain((!self.refresh).then(|| "refresh=off".into())).collect();
-        format!("?{}", parts.join("&"))
-    }
 }
 
 pub fn render(snapshot: &Snapshot, query: &str) -> String {
@@ -126,23 +108,5 @@ fn detail(snapshot: &Snapshot, device: &Device) -> Markup {
             (tables::sources(snapshot, Some(device)))
             (tables::holders(device))
         }
-    }
-}
-
-fn card(id: &str, title: &str, body: Markup) -> Markup {
-    html! { section.card id=(id) { h2 { (title) } (body) } }
-}
-
-/// What stands in for a picture whose source gives nothing.
-fn missing(text: &str) -> Markup {
-    html! { p.missing { (text) } }
-}
-
-/// The class that gives a device its colour.
-fn tone(device: &Device, paused: bool) -> &'static str {
-    match &device.verdict {
-        Some(verdict) => verdict.state.into(),
-        None if device.up || paused => "unjudged",
-        None => "down",
     }
 }

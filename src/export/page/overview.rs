@@ -2,7 +2,9 @@
 
 use maud::{Markup, html};
 
-use super::{Query, bars, tone};
+use super::bars;
+use super::parts::tone;
+use super::query::Query;
 use crate::explain::content;
 use crate::snapshot::{Device, Snapshot};
 use crate::view::View;

@@ -5,7 +5,7 @@
 
 use maud::{Markup, html};
 
-use super::{card, missing};
+use super::parts::{card, missing};
 use crate::snapshot::Device;
 use crate::verdict::percent;
 use crate::view::View;

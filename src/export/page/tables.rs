@@ -2,7 +2,8 @@
 
 use maud::{Markup, html};
 
-use super::{bars, card, missing};
+use super::bars;
+use super::parts::{card, missing};
 use crate::explain::content::{self, printable, share};
 use crate::snapshot::{Device, Snapshot};
 

@@ -106,17 +106,20 @@ impl Table {
         if let (Counter::L2Hit, Some(traffic)) = (counter, self.column(Counter::L2Throughput)) {
             weights.iter_mut().zip(traffic).for_each(|(weight, traffic)| *weight *= traffic);
         }
-        let mut mean = crate::view::Mean::default();
+        let mut weighted_sum = 0.0;
+        let mut total_weight = 0.0;
         for (value, weight) in self
             .column(counter)?
             .into_iter()
             .zip(weights)
             .filter(|(value, weight)| (value * weight).is_finite())
         {
-            mean += crate::view::Mean::of(value, weight);
+            weighted_sum += value * weight;
+            total_weight += weight;
         }
         // Counters on different clocks can pass their peak by a little. More is for the store to refuse.
-        mean.value()
+        (total_weight > 0.0)
+            .then(|| weighted_sum / total_weight)
             .map(|value| if value < 1.05 * counter.most() { value.min(counter.most()) } else { value })
     }
 }

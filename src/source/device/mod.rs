@@ -9,11 +9,8 @@ use std::thread::{self, JoinHandle};
 use std::time::SystemTime;
 
 pub use roster::Roster;
-pub use timing::{Backoff, Ticker, deadline, watched};
+pub use timing::{Backoff, SLOW_ROUNDS, Ticker, deadline, watched};
 pub use values::{Unit, Values, drop_gpm_if_zero, is_activity, trimmed};
-
-/// What changes rarely, such as ECC counts and the MIG layout, is read once in this many rounds.
-pub const SLOW_ROUNDS: u32 = 6;
 
 pub fn spawn(name: String, work: impl FnOnce() + Send + 'static) -> Option<JoinHandle<()>> {
     let spawned = thread::Builder::new().name(name).spawn(work);

@@ -6,6 +6,9 @@ use std::time::{Duration, Instant};
 
 use crate::source::Gate;
 
+/// What changes rarely, such as ECC counts and the MIG layout, is read once in this many rounds.
+pub const SLOW_ROUNDS: u32 = 6;
+
 /// How long a round may take before it counts as hung.
 pub fn deadline(interval: Duration) -> Duration {
     (interval * 2).max(Duration::from_secs(2))

@@ -1,47 +1,18 @@
 //! The threads that call the driver, and the watch kept on them.
 
 use std::collections::BTreeMap;
-use std::sync::mpsc::{self, Receiver, SyncSender};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::mpsc::{self, SyncSender};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use super::session::Session;
+use super::worker_handle::{Post, Progress};
 use super::{reader, trouble, xid};
-use crate::sample::Health;
 use crate::source::device::{advice, deadline, spawn};
 
 /// How long dismissed threads get to end. One that hangs is left behind, and keeps its place.
 const NOTICE: Duration = Duration::from_secs(2);
-
-#[derive(Clone, Default)]
-pub struct Progress {
-    /// The GPU that this thread last found at its index.
-    pub uuid: Option<String>,
-    pub failure: Option<Health>,
-    busy_since: Option<Instant>,
-}
-
-/// A thread's side of the arrangement.
-pub struct Post {
-    pub index: u32,
-    ticks: Receiver<()>,
-    progress: Arc<Mutex<Progress>>,
-}
-
-impl Post {
-    /// Waits for the next round. False when the thread is dismissed.
-    pub fn next_round(&self) -> bool {
-        self.progress().busy_since = None;
-        let go = self.ticks.recv().is_ok();
-        self.progress().busy_since = Some(Instant::now());
-        go
-    }
-
-    pub fn progress(&self) -> MutexGuard<'_, Progress> {
-        self.progress.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
 
 struct Worker {
     thread: JoinHandle<()>,
@@ -54,7 +25,7 @@ impl Worker {
     fn start(session: &Arc<Session>, index: u32, job: Job) -> Option<Self> {
         let (sender, ticks) = mpsc::sync_channel(1);
         let progress = Arc::<Mutex<Progress>>::default();
-        let (session, post) = (session.clone(), Post { index, ticks, progress: progress.clone() });
+        let (session, post) = (session.clone(), Post::new(index, ticks, progress.clone()));
         let thread = match job {
             Job::Read => spawn(format!("nvml-{index}"), move || reader::run(&session, &post)),
             Job::WatchXids => spawn(format!("nvml-xid-{index}"), move || xid::run(&session, &post)),

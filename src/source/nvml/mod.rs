@@ -12,6 +12,7 @@ mod queries;
 mod reader;
 mod session;
 mod trouble;
+mod worker_handle;
 mod xid;
 
 use std::sync::Arc;

@@ -4,10 +4,10 @@ use std::time::Instant;
 
 use nvml_wrapper::error::NvmlError;
 
-use super::crew::Post;
 use super::meter::Meter;
 use super::session::Session;
 use super::trouble;
+use super::worker_handle::Post;
 use crate::sample::{Event, Reading};
 use crate::source::device::deadline;
 

@@ -6,9 +6,9 @@ use nvml_wrapper::enums::event::XidError;
 use nvml_wrapper::error::NvmlError;
 use nvml_wrapper::{Device, EventSet};
 
-use super::crew::Post;
 use super::session::Session;
 use super::trouble::is_unsupported;
+use super::worker_handle::Post;
 use crate::sample::Event;
 use crate::source::device::unix_now;
 

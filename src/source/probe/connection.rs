@@ -5,9 +5,9 @@ use std::time::{Duration, Instant};
 
 use hopper_protocol::{Message, Request, STEPS_VERSION};
 
-use super::no_workload;
 use super::peer::Peer;
 use super::registry::{Answer, Entry, Use};
+use super::status::no_workload;
 use super::wire::{End, Wire};
 use crate::sample::{DeviceId, Event, Health, Rejection, Sender, Source};
 use crate::source::Context;

@@ -6,6 +6,7 @@ mod connection;
 mod limits;
 mod peer;
 mod registry;
+mod status;
 mod wire;
 
 use std::os::unix::net::UnixListener;
@@ -15,6 +16,7 @@ use std::time::Duration;
 pub use registry::{Answer, Probes};
 
 use self::peer::Peer;
+use self::status::no_workload;
 use super::Context;
 use super::socket::{self, RETRY};
 use crate::sample::{Health, Rejection, Source};
@@ -38,13 +40,6 @@ pub fn start(context: Context, probes: Probes) {
             }
         }
     });
-}
-
-fn no_workload() -> Health {
-    Health::absent(
-        "no workload here runs with the probe, so there is no per-kernel view and no fill",
-        "start it with `hopper-exporter run -- COMMAND`, or set LD_PRELOAD to libhopper_probe.so",
-    )
 }
 
 fn accept(context: &Context, probes: &Probes, listener: &UnixListener) {

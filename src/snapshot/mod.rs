@@ -1,14 +1,17 @@
 //! Everything the daemon knows at one moment. Each export renders this and nothing else; the JSON
 //! report is this, serialized.
 
+mod verdict;
+
 use std::collections::BTreeMap;
 
 use hopper_protocol::DataType;
 use serde::{Deserialize, Serialize};
 
+pub use verdict::{Cause, Loss, State, Verdict};
+
 use crate::kernel::Role;
 use crate::sample::{DeviceId, Field, Gpu, Health, MigInstance, Pod, Rejection, Source};
-use crate::verdict::Verdict;
 use crate::view::{KernelSummary, Mean, TraceTotals, View, Views};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -1,0 +1,23 @@
+//! Roles and steps are both found in a sequence of [`Run`]s.
+
+use hopper_protocol::Launch;
+
+use super::Identity;
+
+/// A launch with its kernel.
+#[derive(Clone, Copy)]
+pub(super) struct Run<'a> {
+    pub launch: &'a Launch,
+    pub kernel: &'a Identity,
+    /// The rows that its grid tells.
+    pub grid_rows: Option<u32>,
+}
+
+/// The value that occurs most often; the smallest of them in a tie.
+pub(super) fn commonest<T: Ord>(values: impl IntoIterator<Item = T>) -> Option<T> {
+    let mut counts = std::collections::BTreeMap::<T, usize>::new();
+    for value in values {
+        *counts.entry(value).or_default() += 1;
+    }
+    counts.into_iter().rev().max_by_key(|&(_, count)| count).map(|(value, _)| value)
+}

@@ -1,0 +1,79 @@
+//! A sample is an event with its time.
+
+use hopper_protocol::{RangeWindow, StepReport, TraceWindow};
+use serde::{Deserialize, Serialize};
+
+use super::{CounterTimeline, CounterWindow, DeviceId, Gpu, Health, Holder, Reading, Rejection, Source};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Sample {
+    /// Seconds on the monotonic clock since the daemon started.
+    pub at: f64,
+    pub event: Event,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Event {
+    /// Every GPU of the node, lost ones included. Sent at start and after each change.
+    Inventory {
+        gpus: Vec<Gpu>,
+    },
+    Reading(Reading),
+    Xid {
+        uuid: String,
+        code: u64,
+        unix_seconds: f64,
+    },
+    Counters(CounterWindow),
+    Trace {
+        from: Sender,
+        window: TraceWindow,
+    },
+    Steps {
+        from: Sender,
+        report: StepReport,
+    },
+    Range {
+        from: Sender,
+        window: RangeWindow,
+    },
+    /// Fine counter samples taken inside a trace window.
+    RoleCounters {
+        device: DeviceId,
+        counters: CounterTimeline,
+        window: TraceWindow,
+    },
+    /// A probe's connection closed.
+    ProbeGone {
+        connection: u64,
+    },
+    /// Every holder of a device of the node.
+    Pods {
+        holders: Vec<Holder>,
+    },
+    /// Without a device, the status holds for each GPU that has none of its own.
+    Status {
+        source: Source,
+        device: Option<DeviceId>,
+        health: Health,
+    },
+    Rejected {
+        source: Source,
+        reason: Rejection,
+    },
+    Paused {
+        paused: bool,
+    },
+}
+
+/// The process behind a probe's window, as the daemon identified it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Sender {
+    /// Tells processes apart where their PIDs are not visible.
+    pub connection: u64,
+    pub device: DeviceId,
+    /// From the process's cgroup.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pod_uid: Option<String>,
+}

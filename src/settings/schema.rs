@@ -1,0 +1,135 @@
+//! These types hold the settings, with one struct for each table of the file.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::{Deserialize, Deserializer};
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Settings {
+    pub listen: SocketAddr,
+    #[serde(with = "humantime_serde")]
+    pub interval: Duration,
+    pub control_socket: PathBuf,
+    pub log: Log,
+    pub web: Web,
+    pub nvml: Nvml,
+    pub dcgm: Dcgm,
+    pub counters: Counters,
+    pub probe: Probe,
+    pub range: Range,
+    pub kubernetes: Kubernetes,
+    pub compat: Compat,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Log {
+    pub format: LogFormat,
+    pub level: LogLevel,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum LogFormat {
+    Text,
+    Json,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum LogLevel {
+    Error,
+    Warn,
+    Info,
+    Debug,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Web {
+    #[serde(deserialize_with = "unless_empty")]
+    pub config_file: Option<PathBuf>,
+    pub max_connections: usize,
+    #[serde(with = "humantime_serde")]
+    pub timeout: Duration,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Nvml {
+    pub library: PathBuf,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Dcgm {
+    pub enabled: bool,
+    #[serde(deserialize_with = "unless_empty")]
+    pub library: Option<PathBuf>,
+    #[serde(deserialize_with = "unless_empty")]
+    pub address: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Counters {
+    pub enabled: bool,
+    #[serde(deserialize_with = "unless_empty")]
+    pub library: Option<PathBuf>,
+    #[serde(with = "humantime_serde")]
+    pub period: Duration,
+    #[serde(with = "humantime_serde")]
+    pub window: Duration,
+    #[serde(with = "humantime_serde")]
+    pub role_period: Duration,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Probe {
+    pub enabled: bool,
+    pub socket: PathBuf,
+    #[serde(with = "humantime_serde")]
+    pub period: Duration,
+    #[serde(with = "humantime_serde")]
+    pub window: Duration,
+    pub verify_peers: bool,
+    pub max_connections: usize,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Range {
+    pub enabled: bool,
+    #[serde(with = "humantime_serde")]
+    pub period: Duration,
+    #[serde(with = "humantime_serde")]
+    pub window: Duration,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Kubernetes {
+    pub enabled: bool,
+    pub kubelet_socket: PathBuf,
+    #[serde(deserialize_with = "unless_empty")]
+    pub node_name: Option<String>,
+    #[serde(deserialize_with = "unless_empty")]
+    pub api_server: Option<String>,
+    pub service_account: PathBuf,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Compat {
+    pub dcgm_names: bool,
+}
+
+/// TOML and the environment have no null, so an empty string means "not set".
+fn unless_empty<'de, D: Deserializer<'de>, T: From<String>>(input: D) -> Result<Option<T>, D::Error> {
+    let text = String::deserialize(input)?;
+    Ok((!text.is_empty()).then(|| text.into()))
+}

@@ -1,0 +1,40 @@
+//! A worker thread takes its rounds from the pool, and reports its progress, through its handle.
+
+use std::sync::mpsc::Receiver;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Instant;
+
+use crate::sample::Health;
+
+#[derive(Clone, Default)]
+pub struct Progress {
+    /// The GPU that this thread last found at its index.
+    pub uuid: Option<String>,
+    pub failure: Option<Health>,
+    pub busy_since: Option<Instant>,
+}
+
+/// A thread's side of the arrangement.
+pub struct Post {
+    pub index: u32,
+    ticks: Receiver<()>,
+    progress: Arc<Mutex<Progress>>,
+}
+
+impl Post {
+    pub fn new(index: u32, ticks: Receiver<()>, progress: Arc<Mutex<Progress>>) -> Self {
+        Self { index, ticks, progress }
+    }
+
+    /// Waits for the next round. False when the thread is dismissed.
+    pub fn next_round(&self) -> bool {
+        self.progress().busy_since = None;
+        let go = self.ticks.recv().is_ok();
+        self.progress().busy_since = Some(Instant::now());
+        go
+    }
+
+    pub fn progress(&self) -> MutexGuard<'_, Progress> {
+        self.progress.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
