@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use anyhow::Context;
 
 use crate::ncu::{self, Analysis, AnalyzedKernel, Report};
+use crate::view::KernelViews;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -40,7 +41,8 @@ const LEGEND: &str = "\nComputed from launch geometry and shapes; in brackets, t
 
 type Column = (&'static str, fn(&AnalyzedKernel) -> String);
 
-const COLUMNS: [Column; 16] = [
+/// The columns of the view table go between these and [`LAST_COLUMNS`].
+const FIRST_COLUMNS: [Column; 9] = [
     ("id", |k| whole(k.id.map(u64::from))),
     ("kernel", |k| short_name(&k.views.name)),
     ("rows", |k| whole(k.views.rows)),
@@ -52,8 +54,9 @@ const COLUMNS: [Column; 16] = [
     ("occupancy", |k| beside(percent, k.views.theoretical_occupancy, k.reported.theoretical_occupancy)),
     ("wave eff", |k| percent(k.views.wave_efficiency)),
     ("fill", |k| beside(percent, k.views.fragment_fill, k.reported.counted_fill)),
-    ("m64", |k| percent(k.views.fragment_fill_m64)),
-    ("L2 fit", |k| percent(k.views.l2_fit)),
+];
+
+const LAST_COLUMNS: [Column; 5] = [
     ("SM", |k| theirs(k.reported.sm_throughput)),
     ("tensor", |k| theirs(k.reported.tensor_active)),
     ("DRAM", |k| theirs(k.reported.dram_bandwidth)),
@@ -64,12 +67,21 @@ const COLUMNS: [Column; 16] = [
 /// Without the columns in which nothing is known.
 fn table(analysis: &Analysis) -> String {
     let mut lines = vec![String::new(); analysis.kernels.len() + 1];
-    for (title, cell) in COLUMNS {
+    let mut add = |title: &str, cell: &dyn Fn(&AnalyzedKernel) -> String| {
         let cells: Vec<_> = [title.to_owned()].into_iter().chain(analysis.kernels.iter().map(cell)).collect();
         if cells[1..].iter().any(|cell| cell != UNKNOWN) {
             let width = cells.iter().map(|cell| cell.chars().count()).max().unwrap_or(0);
             lines.iter_mut().zip(cells).for_each(|(line, cell)| *line += &format!("{cell:width$}  "));
         }
+    };
+    for (title, cell) in FIRST_COLUMNS {
+        add(title, &cell);
+    }
+    for (title, value) in KernelViews::COLUMNS {
+        add(title, &|kernel| percent(value(&kernel.views)));
+    }
+    for (title, cell) in LAST_COLUMNS {
+        add(title, &cell);
     }
     lines.iter().flat_map(|line| [line.trim_end(), "\n"]).chain([LEGEND]).collect()
 }

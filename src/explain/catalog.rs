@@ -1,90 +1,100 @@
-//! The eight views, as people read them.
+//! This module arranges the table's views under eight headings, for the terminal and the page.
+//!
+//! The work is done at compile time, so two views on one line, or a line without a view, do not compile.
+
+use strum::VariantArray;
 
 use crate::view::View;
+use crate::view::description::{Panel, Section};
 
 pub struct Group {
     pub title: &'static str,
-    /// How to read it, and what to do about it.
+    /// The advice says how to read the group, and what to do about it.
     pub advice: &'static str,
-    /// The first stands for the group.
+    /// The first entry stands for the group.
     pub entries: &'static [Entry],
 }
 
+#[derive(Clone, Copy)]
 pub struct Entry {
     pub view: View,
     pub label: &'static str,
-    /// Computed from launch geometry and shapes, not measured.
+    /// The view is computed from launch geometry and shapes, not measured.
     pub model: bool,
-    /// The source that gives it.
+    /// This source gives the view.
     pub source: &'static str,
 }
 
-const fn measured(view: View, label: &'static str, source: &'static str) -> Entry {
-    Entry { view, label, model: false, source }
+const SECTIONS: usize = Section::VARIANTS.len();
+const VIEWS: usize = View::VARIANTS.len();
+
+pub const GROUPS: [Group; SECTIONS] = {
+    let mut groups = [const { Group { title: "", advice: "", entries: &[] } }; SECTIONS];
+    let mut index = 0;
+    while index < SECTIONS {
+        let (title, advice) = heading(Section::VARIANTS[index]);
+        let (entries, count) = &LINES[index];
+        groups[index] = Group { title, advice, entries: entries.split_at(*count).0 };
+        index += 1;
+    }
+    groups
+};
+
+/// Returns a section's title and advice.
+const fn heading(section: Section) -> (&'static str, &'static str) {
+    match section {
+        Section::SmThroughput => {
+            ("SM throughput", "Gaps between kernels call for CUDA graphs and less host work.")
+        }
+        Section::SmCoverage => ("SM coverage", "Fewer blocks than SMs call for split-K or smaller tiles."),
+        Section::Occupancy => ("Occupancy", "Low occupancy is fine when it is near the kernel's own limit."),
+        Section::Stalls => {
+            ("Stalls", "long_scoreboard is a wait for memory: batch more, or use fewer bytes per weight.")
+        }
+        Section::SpeedOfLight => ("Speed of light", "The higher of the two is the ceiling that binds."),
+        Section::FragmentFill => {
+            ("Fragment fill", "Low fill calls for more rows per step: batching, speculative decoding.")
+        }
+        Section::WaveEfficiency => {
+            ("Wave efficiency", "A part-filled last wave calls for another tile or grid.")
+        }
+        Section::L2Fit => ("L2 fit", "Operands larger than L2 come from DRAM: quantize or shard."),
+    }
 }
 
-const fn model(view: View, label: &'static str) -> Entry {
-    Entry { view, label, model: true, source: "probe" }
-}
+/// Each section has its entries in the order of their lines, then padding, and the count of its entries.
+const LINES: &[([Entry; VIEWS], usize); SECTIONS] = &{
+    let padding = Entry { view: View::VARIANTS[0], label: "", model: false, source: "" };
+    let mut sections = [([padding; VIEWS], 0); SECTIONS];
+    let mut line = 1;
+    while line <= VIEWS {
+        let mut index = 0;
+        while index < VIEWS {
+            if let Some((section, own_line, entry)) = placement(View::VARIANTS[index]) {
+                assert!(own_line >= 1 && own_line <= VIEWS, "the lines of a section count from 1");
+                if own_line == line {
+                    let (entries, count) = &mut sections[section as usize];
+                    assert!(*count + 1 == line, "each line of a section needs exactly one view");
+                    entries[*count] = entry;
+                    *count += 1;
+                }
+            }
+            index += 1;
+        }
+        line += 1;
+    }
+    sections
+};
 
-pub const GROUPS: [Group; 8] = [
-    Group {
-        title: "SM throughput",
-        advice: "Gaps between kernels call for CUDA graphs and less host work.",
-        entries: &[
-            measured(View::SmThroughput, "SM throughput", "counters"),
-            measured(View::SmActive, "SM active", "nvml"),
-            measured(View::GpuUtilization, "nvidia-smi", "nvml"),
-        ],
-    },
-    Group {
-        title: "SM coverage",
-        advice: "Fewer blocks than SMs call for split-K or smaller tiles.",
-        entries: &[model(View::SmCoverage, "SMs given a block")],
-    },
-    Group {
-        title: "Occupancy",
-        advice: "Low occupancy is fine when it is near the kernel's own limit.",
-        entries: &[
-            measured(View::AchievedOccupancy, "Achieved", "nvml"),
-            model(View::OccupancyOfLimit, "Of the kernel's limit"),
-            model(View::LimiterRegisters, "Limited by registers"),
-            model(View::LimiterSharedMemory, "Limited by shared memory"),
-        ],
-    },
-    Group {
-        title: "Stalls",
-        advice: "long_scoreboard is a wait for memory: batch more, or use fewer bytes per weight.",
-        entries: &[
-            measured(View::StallLongScoreboard, "long_scoreboard", "counters"),
-            measured(View::StallShortScoreboard, "short_scoreboard", "counters"),
-        ],
-    },
-    Group {
-        title: "Speed of light",
-        advice: "The higher of the two is the ceiling that binds.",
-        entries: &[
-            measured(View::TensorActive, "Tensor cores", "nvml"),
-            measured(View::DramBandwidth, "DRAM bandwidth", "nvml"),
-        ],
-    },
-    Group {
-        title: "Fragment fill",
-        advice: "Low fill calls for more rows per step: batching, speculative decoding.",
-        entries: &[
-            model(View::FragmentFill, "With the kernel's tile"),
-            model(View::FragmentFillM64, "If tokens lay on M"),
-            measured(View::FragmentFillKnown, "GEMM time with a fill", "probe"),
-        ],
-    },
-    Group {
-        title: "Wave efficiency",
-        advice: "A part-filled last wave calls for another tile or grid.",
-        entries: &[model(View::WaveEfficiency, "Block slots used")],
-    },
-    Group {
-        title: "L2 fit",
-        advice: "Operands larger than L2 come from DRAM: quantize or shard.",
-        entries: &[model(View::L2Fit, "Operands that fit"), measured(View::L2Hit, "Hit rate", "counters")],
-    },
-];
+/// Returns the section, the line and the entry of a view that is shown.
+const fn placement(view: View) -> Option<(Section, usize, Entry)> {
+    match view.description().panel {
+        Panel::Hidden => None,
+        Panel::Measured { section, line, label, source } => {
+            Some((section, line, Entry { view, label, model: false, source }))
+        }
+        Panel::Model { section, line, label } => {
+            Some((section, line, Entry { view, label, model: true, source: "probe" }))
+        }
+    }
+}

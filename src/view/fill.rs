@@ -2,9 +2,6 @@
 
 use crate::kernel::{Shape, Tile};
 
-/// wgmma's M.
-const FRAGMENT_ROWS: u32 = 64;
-
 /// Needs the rows. Features and depth that are not known are taken to fill their tiles.
 pub fn fragment_fill(shape: &Shape, tile: &Tile) -> Option<f64> {
     let [along_rows, along_features] = tile.cluster;
@@ -14,18 +11,13 @@ pub fn fragment_fill(shape: &Shape, tile: &Tile) -> Option<f64> {
     Some(rows * features * depth)
 }
 
-/// The model in which tokens always lie on wgmma's M.
-pub fn fragment_fill_m64(rows: u32) -> f64 {
-    axis(rows, FRAGMENT_ROWS, 1)
-}
-
 /// 2·M·N·K.
 pub fn useful_operations(shape: &Shape) -> Option<f64> {
     Some(2.0 * shape.complete()?.iter().product::<f64>() * f64::from(shape.batch))
 }
 
 /// The used share of an axis that is padded to whole groups of tiles.
-fn axis(size: u32, tile: u32, group: u32) -> f64 {
+pub fn axis(size: u32, tile: u32, group: u32) -> f64 {
     let unit = f64::from(tile) * f64::from(group);
     f64::from(size) / ((f64::from(size) / unit).ceil() * unit)
 }

@@ -1,14 +1,17 @@
 //! The views: pure functions from samples to ratios. No I/O.
 
 mod coverage;
+pub(crate) mod description;
 mod fill;
 mod gaps;
+mod input;
 mod kernel;
-mod l2_fit;
 pub mod measured;
 mod occupancy;
+mod operands;
 mod set;
 mod steps;
+mod table;
 mod totals;
 mod trace;
 mod waves;
@@ -16,7 +19,8 @@ mod waves;
 pub use fill::useful_operations;
 pub use kernel::KernelViews;
 pub use occupancy::Limiter;
-pub use set::{Mean, View, Views};
+pub use set::{Mean, Views};
 pub use steps::of_steps;
+pub use table::View;
 pub use totals::{CountedSteps, KernelTotals, TraceTotals};
 pub use trace::{KernelSummary, TraceViews, of_trace};

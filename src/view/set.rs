@@ -4,40 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::EnumIter)]
-#[serde(rename_all = "snake_case")]
-pub enum View {
-    GpuUtilization,
-    SmActive,
-    SmThroughput,
-    /// The share of a trace window in which no kernel ran.
-    KernelGap,
-    SmCoverage,
-    AchievedOccupancy,
-    /// The kernel's own limit.
-    TheoreticalOccupancy,
-    OccupancyOfLimit,
-    LimiterRegisters,
-    LimiterSharedMemory,
-    LimiterWarps,
-    LimiterBlocks,
-    LimiterClusters,
-    RegisterAllocation,
-    SharedAllocation,
-    StallLongScoreboard,
-    StallShortScoreboard,
-    TensorActive,
-    DramBandwidth,
-    L2Throughput,
-    FragmentFill,
-    FragmentFillM64,
-    FragmentFillKnown,
-    WaveEfficiency,
-    L2Fit,
-    L2Hit,
-    /// The share of GEMM time whose layer role is not `other`.
-    RoleKnown,
-}
+use super::View;
 
 /// A weighted mean. Weights are seconds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -4,18 +4,13 @@ use std::collections::BTreeMap;
 
 use hopper_protocol::{DeviceLimits, Kernel, Launch, TraceWindow};
 use serde::{Deserialize, Serialize};
+use strum::IntoEnumIterator;
 
+use super::description::Formula;
 use super::gaps::gaps;
-use super::{KernelTotals, KernelViews, Limiter, TraceTotals, View, fill, l2_fit};
-use crate::kernel::{Identity, Place, Role, RowClass, Shape, Structure, Work, drop_borrowed_shapes};
-
-const LIMITERS: [(Limiter, View); 5] = [
-    (Limiter::Registers, View::LimiterRegisters),
-    (Limiter::SharedMemory, View::LimiterSharedMemory),
-    (Limiter::Warps, View::LimiterWarps),
-    (Limiter::Blocks, View::LimiterBlocks),
-    (Limiter::Clusters, View::LimiterClusters),
-];
+use super::input::KernelInput;
+use super::{KernelTotals, KernelViews, TraceTotals, View, fill, operands};
+use crate::kernel::{Identity, Place, Role, RowClass, Structure, drop_borrowed_shapes};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct TraceViews {
@@ -89,8 +84,9 @@ impl<'a> Accumulator<'a> {
         for ((index, place), usage) in groups {
             let identity = &self.identities[index];
             let gemm = identity.gemm_at(place);
-            let views = KernelViews::of(&self.kernels[index], identity, &gemm, None, self.limits);
-            let part = kernel_totals(&views, identity.work, &gemm.shape, place.role, usage);
+            let input = KernelInput::new(&self.kernels[index], identity, &gemm, None, self.limits);
+            let views = KernelViews::from_input(&input);
+            let part = kernel_totals(&input, place.role, usage);
             totals.all.merge(&part);
             totals.by_role.entry(place.role).or_default().merge(&part);
             totals.by_family.entry(identity.family).or_default().merge(&part);
@@ -123,28 +119,24 @@ fn time_totals(window: &TraceWindow) -> TraceTotals {
     totals
 }
 
-fn kernel_totals(kernel: &KernelViews, work: Work, shape: &Shape, role: Role, usage: Usage) -> KernelTotals {
+fn kernel_totals(kernel: &KernelInput, role: Role, usage: Usage) -> KernelTotals {
     let Usage { launches, seconds } = usage;
     let mut totals = KernelTotals { seconds, launches: launches.round() as u64, ..Default::default() };
-    let mut add = |view, value: Option<f64>| totals.views.add(view, value, seconds);
-    add(View::SmCoverage, kernel.sm_coverage);
-    add(View::TheoreticalOccupancy, kernel.theoretical_occupancy);
-    for (limiter, view) in LIMITERS {
-        add(view, kernel.blocks_per_sm.map(|_| kernel.limiters.contains(&limiter).into()));
+    for view in View::iter() {
+        if let Formula::PerKernel(compute) = view.description().formula {
+            totals.views.add(view, compute(kernel), seconds);
+        }
     }
-    add(View::WaveEfficiency, kernel.wave_efficiency);
-    add(View::FragmentFill, kernel.fragment_fill);
-    add(View::FragmentFillM64, kernel.fragment_fill_m64);
-    add(View::FragmentFillKnown, work.uses_fragments().then_some(kernel.fragment_fill.is_some().into()));
-    add(View::L2Fit, kernel.l2_fit);
-    add(View::RoleKnown, work.is_gemm().then_some((role != Role::Other).into()));
+    let work = kernel.identity.work;
+    let shape = &kernel.gemm.shape;
     if work.is_gemm() {
+        totals.views.add(View::RoleKnown, f64::from(role != Role::Other), seconds);
         totals.gemm_seconds = seconds;
     }
-    if let Some((fill, useful)) = kernel.fragment_fill.zip(fill::useful_operations(shape)) {
+    if let Some((fill, useful)) = kernel.fragment_fill().zip(fill::useful_operations(shape)) {
         totals.useful_operations = useful * launches;
         totals.issued_operations = totals.useful_operations / fill;
-        totals.operand_bytes = l2_fit::operand_bytes(shape).unwrap_or(0.0) * launches;
+        totals.operand_bytes = operands::operand_bytes(shape).unwrap_or(0.0) * launches;
     }
     totals
 }

@@ -9,14 +9,8 @@ use super::views::{Scope, ratio};
 use super::{Families, Labels};
 use crate::kernel::RowClass;
 use crate::snapshot::{Device, PodUse};
+use crate::view::description::Breakdown;
 use crate::view::{CountedSteps, KernelTotals, TraceTotals, View};
-
-/// The views that a breakdown repeats.
-const BROKEN_DOWN: [View; 5] =
-    [View::SmCoverage, View::TheoreticalOccupancy, View::FragmentFill, View::WaveEfficiency, View::L2Fit];
-
-/// The views that an alert follows through a rollout.
-const BY_POD: [View; 2] = [View::FragmentFill, View::WaveEfficiency];
 
 const ROLE: Scope = Scope { prefix: "role_", help: " By layer role." };
 const FITTED_ROLE: Scope =
@@ -135,7 +129,7 @@ fn breakdown<K: Display>(
     }
     for (key, group) in now.into_iter().flatten() {
         let labels = labels.with(label, key);
-        for view in BROKEN_DOWN {
+        for view in View::iter().filter(|view| view.description().breakdown != Breakdown::None) {
             ratio(view).gauge(out, scope, &labels, group.views.get(view));
         }
     }
@@ -194,7 +188,7 @@ fn pod(out: &mut Families, labels: &Labels, holder: &PodUse) {
             "Computed from shapes: the token rows launched in each of a pod's steps whose rows are known.";
         out.counter("hopper_pod_counted_step_rows_total", help, &labels, counted.rows as f64);
     }
-    for view in BY_POD {
+    for view in View::iter().filter(|view| view.description().breakdown == Breakdown::KernelsAndPods) {
         ratio(view).gauge(
             out,
             POD,

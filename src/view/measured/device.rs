@@ -2,7 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use strum::IntoEnumIterator;
+
 use crate::sample::{Counter, Field};
+use crate::view::description::Formula;
 use crate::view::{View, Views};
 
 /// With SMs active less than this, a share of their activity is noise: the GPU is idle.
@@ -15,10 +18,11 @@ pub fn is_idle(views: &Views) -> bool {
 pub fn of_reading(values: &BTreeMap<Field, f64>, seconds: f64) -> Views {
     let value = |field| values.get(&field).copied();
     let mut views = Views::default();
-    views.add(View::GpuUtilization, value(Field::Utilization), seconds);
-    views.add(View::SmActive, value(Field::SmActive), seconds);
-    views.add(View::TensorActive, value(Field::TensorActive), seconds);
-    views.add(View::DramBandwidth, value(Field::DramActive), seconds);
+    for view in View::iter() {
+        if let Formula::Sampled(Some(field), _) = view.description().formula {
+            views.add(view, value(field), seconds);
+        }
+    }
     if let Some(active) = value(Field::SmActive).filter(|&active| active >= IDLE_BELOW) {
         views.add(
             View::AchievedOccupancy,
@@ -32,16 +36,10 @@ pub fn of_reading(values: &BTreeMap<Field, f64>, seconds: f64) -> Views {
 pub fn of_counters(values: &BTreeMap<Counter, f64>, seconds: f64) -> Views {
     let value = |counter| values.get(&counter).copied();
     let mut views = Views::default();
-    for (view, counter) in [
-        (View::SmThroughput, Counter::SmThroughput),
-        (View::SmActive, Counter::SmActive),
-        (View::TensorActive, Counter::TensorActive),
-        (View::DramBandwidth, Counter::DramThroughput),
-        (View::L2Throughput, Counter::L2Throughput),
-        (View::RegisterAllocation, Counter::RegistersAllocated),
-        (View::SharedAllocation, Counter::SharedAllocated),
-    ] {
-        views.add(view, value(counter), seconds);
+    for view in View::iter() {
+        if let Formula::Sampled(_, Some(counter)) = view.description().formula {
+            views.add(view, value(counter), seconds);
+        }
     }
     // An active SM holds at least one warp, so either counter can tell an idle GPU.
     if value(Counter::SmActive).or(value(Counter::ResidentWarps)).is_none_or(|active| active < IDLE_BELOW) {

@@ -1,0 +1,77 @@
+//! Every per-kernel formula takes the same input.
+
+use hopper_protocol::{DeviceLimits, Kernel};
+
+use super::occupancy::{Limiter, Occupancy, occupancy, volume};
+use super::{coverage, fill, waves};
+use crate::kernel::{Gemm, Identity, Tile};
+
+/// This is all that is known of one kernel in one step.
+pub(crate) struct KernelInput<'a> {
+    pub kernel: &'a Kernel,
+    pub identity: &'a Identity,
+    /// This is the identity's GEMM, with what the kernel's step adds to it.
+    pub gemm: &'a Gemm,
+    pub device: &'a DeviceLimits,
+    pub occupancy: Option<Occupancy>,
+}
+
+impl<'a> KernelInput<'a> {
+    pub fn new(
+        kernel: &'a Kernel,
+        identity: &'a Identity,
+        gemm: &'a Gemm,
+        barriers: Option<u32>,
+        device: &'a DeviceLimits,
+    ) -> Self {
+        Self { kernel, identity, gemm, device, occupancy: occupancy(kernel, barriers, device) }
+    }
+
+    pub fn blocks(&self) -> u64 {
+        volume(self.kernel.grid)
+    }
+
+    pub fn is_on_hopper(&self) -> bool {
+        self.device.compute_capability[0] == 9
+    }
+
+    /// Returns the tensor-core tile, if it holds on this GPU and it is known how the shape lies on it.
+    pub fn tile(&self) -> Option<Tile> {
+        self.gemm
+            .placed_tile()
+            .filter(|tile| self.identity.work.uses_fragments() && (self.is_on_hopper() || !tile.hopper_only))
+    }
+
+    pub fn sm_coverage(&self) -> Option<f64> {
+        coverage::sm_coverage(self.blocks(), self.device.sms)
+    }
+
+    pub fn theoretical_occupancy(&self) -> Option<f64> {
+        Some(self.occupancy.as_ref()?.ratio)
+    }
+
+    /// Returns 1 if this resource limits the kernel's occupancy, and 0 if it does not.
+    pub fn limited_by(&self, limiter: Limiter) -> Option<f64> {
+        Some(self.occupancy.as_ref()?.limiters.contains(&limiter).into())
+    }
+
+    pub fn waves(&self) -> Option<f64> {
+        let slots = waves::slots(self.device.sms, self.occupancy.as_ref()?.blocks_per_sm_unclustered);
+        waves::waves(self.blocks(), slots)
+    }
+
+    pub fn wave_efficiency(&self) -> Option<f64> {
+        let slots = waves::slots(self.device.sms, self.occupancy.as_ref()?.blocks_per_sm);
+        let work = self.tile().and_then(|tile| waves::persistent_work(&self.gemm.shape, &tile));
+        waves::wave_efficiency(work.unwrap_or(self.blocks()), slots)
+    }
+
+    pub fn fragment_fill(&self) -> Option<f64> {
+        fill::fragment_fill(&self.gemm.shape, &self.tile()?)
+    }
+
+    /// Returns 1 for a tensor-core kernel whose fill is known, and 0 for one whose fill is not.
+    pub fn fragment_fill_known(&self) -> Option<f64> {
+        self.identity.work.uses_fragments().then(|| self.fragment_fill().is_some().into())
+    }
+}
