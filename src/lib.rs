@@ -1,5 +1,6 @@
 //! Data flows one way: source → sample → view → snapshot → export.
 
+mod aliases;
 pub mod command;
 pub mod control;
 pub mod crypto;

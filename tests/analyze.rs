@@ -81,12 +81,14 @@ fn our_views_equal_nsight_computes_on_every_capture() {
 
 #[test]
 fn our_views_do_not_come_from_the_reports_own() {
-    let (report, log) = (data("mixed.csv"), data("mixed.log"));
+    let report = data("mixed.csv");
+    let log = data("mixed.log");
     let theirs = ["occupancy", "waves", "maximum_warps", "ops_path", "cluster_max"];
     let bare = rewritten(&report, b',', |column, field| {
         theirs.iter().all(|part| !column.contains(part)).then(|| field.into())
     });
-    let (bare, full) = (analyze(bare, Some(&log)).unwrap(), analyze(report, Some(&log)).unwrap());
+    let bare = analyze(bare, Some(&log)).unwrap();
+    let full = analyze(report, Some(&log)).unwrap();
     for (bare, full) in bare.kernels.iter().zip(&full.kernels) {
         assert_eq!((&bare.views, bare.reported.waves), (&full.views, None));
     }
@@ -127,7 +129,8 @@ fn every_way_of_saving_gives_the_same() {
     for (name, log) in
         [("full-raw.csv", "full.log"), ("full-details.csv", "full.log"), ("mixed.csv", "mixed.log")]
     {
-        let (report, log) = (data(name), data(log));
+        let report = data(name);
+        let log = data(log);
         let numbers = |write: fn(f64, &str) -> String| {
             rewritten(&report, b';', |_, field| {
                 Some(field.replace(',', "").parse().map_or(field.into(), |n| write(n, field)))
@@ -210,7 +213,8 @@ fn a_bad_report_names_the_cause() {
 
 #[test]
 fn a_log_that_does_not_fit_names_the_line() {
-    let (report, log) = (data("full-raw.csv"), data("full.log"));
+    let report = data("full-raw.csv");
+    let log = data("full.log");
     let (first, second) = log.split_once('\n').unwrap();
     let pair = |log: &str| analyze(&report, Some(log));
     assert_fails(pair(first), &["1 calls for 2", "line 4 of the report"]);

@@ -10,7 +10,8 @@ use hopper_exporter::store::Store;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let Ok(reader) = Reader::new(String::new(), Cursor::new(bytes.to_vec())) else { return };
-    let (mut store, mut end) = (Store::new(reader.periods(), true), 0.0);
+    let mut store = Store::new(reader.periods(), true);
+    let mut end = 0.0;
     for sample in reader.flatten() {
         store.apply(&sample);
         end = sample.at;

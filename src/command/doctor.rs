@@ -16,8 +16,8 @@ use crate::snapshot::Snapshot;
 use crate::source::counters;
 
 /// Time for NVML to answer, and for a running probe to connect and send a window.
-const LEAST_WAIT: Duration = Duration::from_secs(3);
-const MOST_WAIT: Duration = Duration::from_secs(40);
+const MIN_WAIT: Duration = Duration::from_secs(3);
+const MAX_WAIT: Duration = Duration::from_secs(40);
 
 /// Fails when no GPU can be read or a source is broken. An absent source is no fault.
 pub(super) fn run(config: &ConfigArg) -> anyhow::Result<()> {
@@ -41,8 +41,8 @@ pub(super) fn run(config: &ConfigArg) -> anyhow::Result<()> {
 
 async fn try_sources(settings: Settings) -> anyhow::Result<Snapshot> {
     let live = Live::start(settings, Taps::default())?;
-    let deadline = Instant::now() + MOST_WAIT;
-    sleep(LEAST_WAIT).await;
+    let deadline = Instant::now() + MAX_WAIT;
+    sleep(MIN_WAIT).await;
     let waiting = counters::no_window_yet();
     let unfinished = |snapshot: &Snapshot| {
         !snapshot.sources.keys().any(|source| matches!(source, Source::Nvml | Source::Dcgm))
@@ -72,7 +72,7 @@ fn report(snapshot: &Snapshot) -> String {
 }
 
 pub(super) fn describe(source: Source, health: &Health) -> String {
-    match health.trouble() {
+    match health.problem() {
         None => format!("  {source:<9} works\n"),
         Some((reason, remedy)) => {
             format!("  {source:<9} {}: {reason}\n  {:<9} remedy: {remedy}\n", <&str>::from(health), "")

@@ -13,7 +13,7 @@ use crate::explain::{json, select, text};
 use crate::snapshot::Snapshot;
 
 const CLEAR: &str = "\x1b[H\x1b[2J";
-const LONGEST_ERROR: usize = 1000;
+const MAX_ERROR_CHARS: usize = 1000;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -54,7 +54,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
 
 /// An error can quote what a file or another host holds.
 fn describe(error: &anyhow::Error) -> String {
-    printable(&format!("{error:#}"), LONGEST_ERROR)
+    printable(&format!("{error:#}"), MAX_ERROR_CHARS)
 }
 
 impl Args {

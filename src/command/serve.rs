@@ -36,7 +36,8 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         return replay(&settings, recording::replay(path, Pace { speed: args.speed, once: args.once })?);
     }
     daemon::block_on(async {
-        let (stop, server) = (daemon::stop_signal()?, Server::bind(&settings).await?);
+        let stop = daemon::stop_signal()?;
+        let server = Server::bind(&settings).await?;
         let live = Live::start(settings, Taps::default())?;
         crate::control::serve(&live);
         daemon::serve(server, &live.latest);
@@ -51,7 +52,8 @@ pub(super) fn replay(
     (periods, samples): (Periods, mpsc::Receiver<Sample>),
 ) -> anyhow::Result<()> {
     daemon::block_on(async {
-        let (stop, server) = (daemon::stop_signal()?, Server::bind(settings).await?);
+        let stop = daemon::stop_signal()?;
+        let server = Server::bind(settings).await?;
         daemon::serve(server, &daemon::replaying(settings, periods, samples)?);
         stop.await;
         Ok(())

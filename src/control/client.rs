@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 use super::Command;
 
 /// Longer than a pause may take.
-const ANSWER_LIMIT: Duration = Duration::from_secs(20);
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(20);
 
 pub struct Client(UnixStream);
 
@@ -36,7 +36,7 @@ impl Client {
 
     pub fn ask<T: DeserializeOwned>(self, command: &Command) -> anyhow::Result<T> {
         // A range window takes seconds on each GPU.
-        self.0.set_read_timeout((!matches!(command, Command::Range)).then_some(ANSWER_LIMIT))?;
+        self.0.set_read_timeout((!matches!(command, Command::Range)).then_some(ANSWER_TIMEOUT))?;
         let mut line = String::new();
         BufReader::new(self.send(command)?).read_line(&mut line).context("the daemon does not answer")?;
         let answer: Result<T, String> = serde_json::from_str(&line).context("the daemon gave no answer")?;

@@ -21,8 +21,8 @@ use crate::sample::{DeviceId, Event, Health, Periods, Sample};
 use crate::source::{Context, Sources, socket};
 
 const MAX_COMMAND_BYTES: u64 = 4096;
-const LONGEST_PAUSE: Duration = Duration::from_secs(86_400);
-const RELEASE_LIMIT: Duration = Duration::from_secs(15);
+const MAX_PAUSE: Duration = Duration::from_secs(86_400);
+const RELEASE_TIMEOUT: Duration = Duration::from_secs(15);
 
 struct Controls {
     context: Context,
@@ -49,7 +49,7 @@ pub fn serve(live: &Live) {
         loop {
             match &listening {
                 Ok(listener) => match listener.accept().await {
-                    Ok((stream, _)) => drop(tokio::spawn(Arc::clone(&controls).attend(stream))),
+                    Ok((stream, _)) => drop(tokio::spawn(Arc::clone(&controls).handle_connection(stream))),
                     Err(_) => sleep(socket::RETRY).await,
                 },
                 Err(_) => {
@@ -68,7 +68,7 @@ fn listen(path: &Path) -> io::Result<UnixListener> {
 }
 
 impl Controls {
-    async fn attend(self: Arc<Self>, mut stream: UnixStream) -> io::Result<()> {
+    async fn handle_connection(self: Arc<Self>, mut stream: UnixStream) -> io::Result<()> {
         // The socket has the umask's mode for a moment, before its own is set.
         if ![0, rustix::process::geteuid().as_raw()].contains(&stream.peer_cred()?.uid()) {
             return Ok(());
@@ -91,12 +91,12 @@ impl Controls {
     }
 
     async fn pause(&self, length: Duration) -> Result<(), String> {
-        if length.is_zero() || length > LONGEST_PAUSE {
+        if length.is_zero() || length > MAX_PAUSE {
             return Err("a pause lasts from a moment to 24 hours".into());
         }
         self.set_pause(Some(Instant::now() + length));
         let gate = self.context.gate.clone();
-        let holding = spawn_blocking(move || gate.wait_released(RELEASE_LIMIT))
+        let holding = spawn_blocking(move || gate.wait_released(RELEASE_TIMEOUT))
             .await
             .map_err(|error| error.to_string())?;
         let names: Vec<&str> = holding.iter().map(Into::into).collect();
@@ -151,11 +151,12 @@ pub fn stream_samples<W: AsyncWrite + Unpin>(
     taps: &Taps,
     mut output: W,
 ) -> impl Future<Output = io::Result<()>> + use<W> {
-    let (header, now) = (Header::new(Periods::from(&*context.settings)), context.now());
-    let (standing, mut samples) = taps.open();
+    let header = Header::new(Periods::from(&*context.settings));
+    let now = context.now();
+    let (initial_state, mut samples) = taps.open();
     async move {
         output.write_all(&encode(&header)?).await?;
-        for sample in standing {
+        for sample in initial_state {
             output.write_all(&encode(&Sample { at: now, event: sample.event.clone() })?).await?;
         }
         while let Ok(sample) = samples.recv().await {

@@ -1,14 +1,14 @@
 //! Puts the parts together, and takes them down on a signal.
 
 mod logging;
-mod pump;
+mod store_thread;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context as _;
 pub use logging::start_logging;
-pub use pump::Taps;
+pub use store_thread::Taps;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
 
@@ -20,7 +20,7 @@ use crate::source::{self, Context, Sources};
 use crate::store::Store;
 
 /// A driver call can hang for good, and must not keep the daemon from ending.
-const STOP_LIMIT: Duration = Duration::from_secs(5);
+const STOP_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// One thread is enough: sources and the store have their own.
 pub fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
@@ -53,7 +53,7 @@ pub fn replaying(
     periods: Periods,
     samples: mpsc::Receiver<Sample>,
 ) -> std::io::Result<Latest> {
-    pump::start(settings, Store::new(periods, true), samples, None, Taps::default())
+    store_thread::start(settings, Store::new(periods, true), samples, None, Taps::default())
 }
 
 /// The sources of this node, and the store that they feed. Dropping it stops the sources.
@@ -68,7 +68,8 @@ impl Live {
     pub fn start(settings: Settings, taps: Taps) -> std::io::Result<Self> {
         let (context, samples) = Context::new(Arc::new(settings));
         let store = Store::new(Periods::from(&*context.settings), false);
-        let latest = pump::start(&context.settings, store, samples, Some(context.clone()), taps.clone())?;
+        let latest =
+            store_thread::start(&context.settings, store, samples, Some(context.clone()), taps.clone())?;
         Ok(Self { sources: source::start(&context), context, latest, taps })
     }
 }
@@ -76,7 +77,7 @@ impl Live {
 impl Drop for Live {
     fn drop(&mut self) {
         self.context.gate.stop();
-        for source in self.context.gate.wait_released(STOP_LIMIT) {
+        for source in self.context.gate.wait_released(STOP_TIMEOUT) {
             tracing::warn!(%source, "the source did not stop in time");
         }
     }

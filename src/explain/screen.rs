@@ -3,7 +3,7 @@
 use super::content::printable;
 
 pub const WIDTH: usize = 100;
-const LONGEST_LINE: usize = 160;
+const MAX_LINE_CHARS: usize = 160;
 
 pub struct Screen {
     text: String,
@@ -16,7 +16,7 @@ impl Screen {
     }
 
     pub fn line(&mut self, text: impl AsRef<str>) {
-        self.text += &printable(text.as_ref().trim_end(), LONGEST_LINE);
+        self.text += &printable(text.as_ref().trim_end(), MAX_LINE_CHARS);
         self.text.push('\n');
     }
 
@@ -24,7 +24,7 @@ impl Screen {
         if !self.text.is_empty() {
             self.text.push('\n');
         }
-        let text = printable(text.as_ref().trim_end(), LONGEST_LINE);
+        let text = printable(text.as_ref().trim_end(), MAX_LINE_CHARS);
         self.text += &if self.bold { format!("\x1b[1m{text}\x1b[0m\n") } else { format!("{text}\n") };
     }
 

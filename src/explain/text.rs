@@ -152,7 +152,7 @@ fn sources(screen: &mut Screen, snapshot: &Snapshot, device: Option<&Device>) {
     screen.heading("Sources");
     for (source, health) in content::sources(snapshot, device) {
         let lead = format!("  {source:<9} {:<9} ", <&str>::from(health));
-        let (reason, remedy) = health.trouble().unwrap_or_default();
+        let (reason, remedy) = health.problem().unwrap_or_default();
         screen.paragraph(&lead, reason);
         if !remedy.is_empty() {
             screen.paragraph(&" ".repeat(lead.len()), &format!("Remedy: {remedy}"));

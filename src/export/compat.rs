@@ -86,7 +86,8 @@ pub fn text(snapshot: &Snapshot, hostname: &str) -> String {
 }
 
 fn labels(device: &Device, hostname: &str) -> Labels {
-    let (gpu, instance) = (&device.gpu, device.instance.as_ref());
+    let gpu = &device.gpu;
+    let instance = device.instance.as_ref();
     // Naming one of several pods would charge it with the others' work, and naming each would repeat it.
     let holder = device.holders.first().filter(|_| device.holders.len() == 1);
     Labels::default()

@@ -7,7 +7,7 @@ use super::{Axis, Gemm, Shape, Tile};
 use hopper_names::name::dimensions;
 
 /// Parts of the names of the kernels that cuBLAS runs a matmul with.
-const MARKS: &[&str] = &[
+const NAME_PATTERNS: &[&str] = &[
     "nvjet_",
     "xmma_gemm_",
     "cutlass_75_",
@@ -29,7 +29,7 @@ const MARKS: &[&str] = &[
 /// Whether a GEMM of this name is cuBLAS's.
 pub fn launches(name: &str) -> bool {
     // Nsight Compute's short name for `cutlass::Kernel2<cutlass_80_…>`.
-    name == "Kernel2" || MARKS.iter().any(|mark| name.contains(mark)) && !name.contains("_cudnn")
+    name == "Kernel2" || NAME_PATTERNS.iter().any(|mark| name.contains(mark)) && !name.contains("_cudnn")
 }
 
 /// A call whose tile is not the kernel's belongs to another kernel, and gives no shape.
@@ -62,8 +62,9 @@ fn pairs(name: &str) -> impl Iterator<Item = [u32; 2]> {
 /// `nvjet_sm90_tst_64x8_64x16_4x1_…`: features × tokens, K × stages, and the cluster.
 fn nvjet(name: &str) -> Option<Tile> {
     let mut pairs = pairs(name.split_once("nvjet_")?.1);
-    let ([features, rows], [depth, _], [along_features, along_rows]) =
-        (pairs.next()?, pairs.next()?, pairs.next()?);
+    let [features, rows] = pairs.next()?;
+    let [depth, _] = pairs.next()?;
+    let [along_features, along_rows] = pairs.next()?;
     Some(Tile { cluster: [along_rows, along_features], ..Tile::hopper(rows, features, depth) })
 }
 
@@ -79,7 +80,8 @@ fn xmma(name: &str, logged: Option<[u32; 2]>) -> Option<Tile> {
 /// transpose the problem, so only the log tells which side of an oblong tile has the tokens.
 fn warp_mma(name: &str, logged: Option<[u32; 2]>) -> Option<Tile> {
     let mut pairs = pairs(name.split_once("gemm_")?.1);
-    let (named, [depth, _]) = (pairs.next()?, pairs.next()?);
+    let named = pairs.next()?;
+    let [depth, _] = pairs.next()?;
     let [features, rows] = oriented(named, logged).or((named[0] == named[1]).then_some(named))?;
     Some(Tile::plain(rows, features, depth))
 }

@@ -10,7 +10,7 @@ use hopper_protocol::{Kernel, TraceWindow};
 use super::{Family, Identity};
 
 /// No sound window has one shape on this many different norms, samplers and elementwise kernels.
-const SHARING_KERNELS: usize = 3;
+const MIN_SHARING_KERNELS: usize = 3;
 
 /// Reads a damaged window's eager kernels again without their shapes, and says whether it was damaged.
 pub fn drop_borrowed_shapes(window: &TraceWindow, identities: &mut [Identity]) -> bool {
@@ -24,7 +24,7 @@ pub fn drop_borrowed_shapes(window: &TraceWindow, identities: &mut [Identity]) -
             names_by_shape.entry((kernel.gemm, &kernel.tensor_maps)).or_default().insert(&kernel.name);
         }
     }
-    let damaged = names_by_shape.values().any(|names| names.len() >= SHARING_KERNELS);
+    let damaged = names_by_shape.values().any(|names| names.len() >= MIN_SHARING_KERNELS);
     for (index, (kernel, identity)) in window.kernels.iter().zip(identities).enumerate() {
         if damaged && eager.contains(&index) {
             *identity = Identity::of(&Kernel { gemm: None, tensor_maps: Vec::new(), ..kernel.clone() });

@@ -28,7 +28,8 @@ impl Gemm {
         let bits = shape.bits.map(|[b, a, d]| [a, b, d]);
         let shape = Shape { rows: shape.features, features: shape.rows, bits, ..shape };
         let [m, n] = tile.cluster;
-        let (rows, features) = (tile.features, tile.rows);
+        let rows = tile.features;
+        let features = tile.rows;
         Self { shape, tile: Some(Tile { rows, features, issued_rows: rows, cluster: [n, m], ..tile }), axis }
     }
 
@@ -81,7 +82,8 @@ impl Shape {
     /// M is taken as the rows. Maps whose boxes do not divide the tile are another kernel's.
     pub fn of_tensor_maps(maps: &[TensorMap], tile: &Tile) -> Option<Self> {
         let [a, b, rest @ ..] = maps else { return None };
-        let ([depth, m, batch], [b_depth, n, _]) = (operand(a, tile.rows)?, operand(b, tile.features)?);
+        let [depth, m, batch] = operand(a, tile.rows)?;
+        let [b_depth, n, _] = operand(b, tile.features)?;
         let result = rest.iter().find(|map| {
             map.dims
                 .get(..2)

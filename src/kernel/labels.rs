@@ -75,11 +75,11 @@ pub enum RowClass {
 impl RowClass {
     pub fn of(rows: u64) -> Self {
         use strum::IntoEnumIterator;
-        Self::iter().find(|class| class.most().is_some_and(|most| rows <= most)).unwrap_or(Self::More)
+        Self::iter().find(|class| class.max_rows().is_some_and(|max| rows <= max)).unwrap_or(Self::More)
     }
 
     /// The largest row count in the class.
-    pub fn most(self) -> Option<u64> {
+    pub fn max_rows(self) -> Option<u64> {
         match self {
             Self::One => Some(1),
             Self::To8 => Some(8),

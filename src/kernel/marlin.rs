@@ -4,7 +4,7 @@ use super::{Axis, Gemm, Shape, Tile};
 use hopper_names::name::{arguments, constant, split};
 
 /// The rows of the highest tile. A GEMM with more is one launch for its full tiles and one for the rest.
-pub const MOST_ROWS: u32 = 64;
+pub const MAX_ROWS: u32 = 64;
 
 /// After the types come the threads, the tile in blocks of 16, and in later versions a flag for 8 rows.
 pub fn read(name: &str) -> Option<Gemm> {
@@ -21,11 +21,11 @@ pub fn read(name: &str) -> Option<Gemm> {
 
 /// The part of a step's rows that a launch with this tile computes.
 pub fn launch_rows(rows: u32, tile: &Tile) -> Option<u32> {
-    let rest = rows % MOST_ROWS;
-    if rows <= MOST_ROWS || rest > MOST_ROWS - 16 {
+    let rest = rows % MAX_ROWS;
+    if rows <= MAX_ROWS || rest > MAX_ROWS - 16 {
         // A rest that needs the highest tile runs the same kernel, and cannot be told apart.
         Some(rows)
-    } else if tile.rows == MOST_ROWS {
+    } else if tile.rows == MAX_ROWS {
         Some(rows - rest)
     } else {
         (1..=tile.rows).contains(&rest).then_some(rest)

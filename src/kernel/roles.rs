@@ -3,7 +3,7 @@
 //! Such a stretch is: o_proj, the MLP or the experts, at the end of a step the output head, and the
 //! next layer's qkv.
 
-use super::run::{Run, commonest};
+use super::run::{Run, most_common};
 use super::{Family, Role, Work, marlin};
 
 /// A GEMM with one weight matrix.
@@ -34,7 +34,7 @@ pub fn of(runs: &[Run]) -> Vec<Role> {
     let mut roles: Vec<_> = runs.iter().map(|run| role_by_name(run.kernel.work)).collect();
     mark_attention_matmuls(runs, &mut roles);
     if let [head, whole @ .., tail] = stretches(runs, &roles).as_slice() {
-        let usual = commonest(whole.iter().map(|stretch| stretch.linears.len())).unwrap_or(0);
+        let usual = most_common(whole.iter().map(|stretch| stretch.linears.len())).unwrap_or(0);
         for stretch in whole {
             for (linear, role) in stretch.linears.iter().zip(label(stretch, usual)) {
                 roles[linear.at] = role;
@@ -67,7 +67,7 @@ fn role_by_name(work: Work) -> Role {
 fn continues(runs: &[Run], at: usize) -> bool {
     let Some(before) = at.checked_sub(1).map(|before| runs[before].kernel) else { return false };
     let kernel = runs[at].kernel;
-    let full_marlin = before.gemm.tile.is_some_and(|tile| tile.rows == marlin::MOST_ROWS);
+    let full_marlin = before.gemm.tile.is_some_and(|tile| tile.rows == marlin::MAX_ROWS);
     kernel.work == Work::SplitReduce || [before.family, kernel.family] == [Family::Marlin; 2] && full_marlin
 }
 
@@ -83,16 +83,19 @@ fn mark_attention_matmuls(runs: &[Run], roles: &mut [Role]) {
     let fused = |at: usize| runs[at].kernel.work == Work::Attention;
     let marks: Vec<_> = (0..runs.len()).filter(|&at| is_linear(&runs[at]) || fused(at)).collect();
     for pair in marks.windows(2) {
-        let (a, b) = (pair[0], pair[1]);
+        let a = pair[0];
+        let b = pair[1];
         let softmax = || runs[a..b].iter().any(|run| run.kernel.work == Work::Softmax);
         if batched(a) && (fused(b) || batched(b) && softmax()) || fused(a) && batched(b) {
-            (roles[a], roles[b]) = (Role::Attention, Role::Attention);
+            roles[a] = Role::Attention;
+            roles[b] = Role::Attention;
         }
     }
 }
 
 fn stretches(runs: &[Run], roles: &[Role]) -> Vec<Stretch> {
-    let (mut stretches, mut open) = (Vec::new(), Stretch::default());
+    let mut stretches = Vec::new();
+    let mut open = Stretch::default();
     for (at, run) in runs.iter().enumerate() {
         match roles[at] {
             Role::Attention if stretches.is_empty() || !open.linears.is_empty() => {
@@ -152,8 +155,8 @@ fn qkv_count(o_proj: &Linear, candidates: &[Linear], unfused_by_count: bool) -> 
     let Some(last) = candidates.last() else { return 0 };
     let unfused =
         last.features.zip(o_proj.depth).map_or(unfused_by_count, |(features, queries)| features <= queries);
-    let most = if unfused { 3 } else { 1 };
-    candidates.iter().rev().take(most).take_while(|linear| linear.depth == last.depth).count()
+    let max_count = if unfused { 3 } else { 1 };
+    candidates.iter().rev().take(max_count).take_while(|linear| linear.depth == last.depth).count()
 }
 
 /// A GEMM between the MLP and qkv: the output head widens, and a latent projection narrows.

@@ -14,7 +14,7 @@ pub(super) struct Run<'a> {
 }
 
 /// The value that occurs most often; the smallest of them in a tie.
-pub(super) fn commonest<T: Ord>(values: impl IntoIterator<Item = T>) -> Option<T> {
+pub(super) fn most_common<T: Ord>(values: impl IntoIterator<Item = T>) -> Option<T> {
     let mut counts = std::collections::BTreeMap::<T, usize>::new();
     for value in values {
         *counts.entry(value).or_default() += 1;

@@ -5,7 +5,7 @@ use std::ops::Range;
 use hopper_names::RowGrid;
 use hopper_protocol::{Kernel, Launch};
 
-use super::run::{Run, commonest};
+use super::run::{Run, most_common};
 use super::{Family, Identity, Role};
 
 /// The rows that a kernel's grid tells.
@@ -57,7 +57,8 @@ pub fn of(runs: &[Run], roles: &[Role]) -> (Vec<Option<u32>>, Vec<u32>) {
     let passes: Vec<_> = layers.chunk_by(|a, b| !is_boundary(a, b, by_graph)).collect();
     let depth = |pass: &[Layer]| pass.iter().filter(|layer| layer.graph.is_some()).count();
     let deepest = passes.iter().map(|pass| depth(pass)).max().unwrap_or(0);
-    let (mut rows, mut steps) = (vec![None; runs.len()], Vec::new());
+    let mut rows = vec![None; runs.len()];
+    let mut steps = Vec::new();
     for (index, pass) in passes.iter().enumerate() {
         let of_pass = pass.iter().find_map(|layer| layer.rows);
         for layer in *pass {
@@ -105,7 +106,7 @@ fn layer(runs: &[Run], roles: &[Role], range: Range<usize>) -> Layer {
     let placed = || runs[range.clone()].iter().zip(&roles[range.clone()]);
     let projections =
         placed().filter(|(_, role)| matches!(role, Role::Qkv | Role::OProj | Role::GateUp | Role::Down));
-    let of_gemms = commonest(projections.filter_map(|(run, _)| rows_of_gemm(run.kernel)));
+    let of_gemms = most_common(projections.filter_map(|(run, _)| rows_of_gemm(run.kernel)));
     // Norms of heads and activations of experts have a multiple of the rows.
     let of_grids = || placed().filter_map(|(run, _)| run.grid_rows).min();
     Layer {

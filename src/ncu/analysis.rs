@@ -83,7 +83,8 @@ impl Report {
     pub fn analyze(self) -> Analysis {
         let places = self.places();
         let kernels = self.entries.into_iter().enumerate().map(|(at, entry)| {
-            let (identity, place) = (&self.identities[at], places[&at]);
+            let identity = &self.identities[at];
+            let place = places[&at];
             let gemm = identity.gemm_at(place);
             let executed = entry.reported.tensor_operations.filter(|&operations| operations > 0.0);
             let counted_fill = useful_operations(&gemm.shape).zip(executed).map(|(useful, all)| useful / all);

@@ -53,7 +53,8 @@ impl Record {
     /// A percentage comes as a ratio.
     pub fn number(&self, names: &[&str], quantity: Quantity) -> Result<Option<f64>, Error> {
         let Some((name, cell)) = self.cell(names) else { return Ok(None) };
-        let (line, name) = (cell.line, name.to_owned());
+        let line = cell.line;
+        let name = name.to_owned();
         let Some(scale) = scale(quantity, &cell.unit) else {
             return Err(Error::Unit { line, name, unit: cell.unit.to_string() });
         };

@@ -81,7 +81,8 @@ pub fn records(text: &str, wants: Wants) -> Result<Vec<Record>, Error> {
         |row: &Row| row.fields.iter().take(64).any(|field| field.len() < 16 && key(field) == KERNEL_NAME);
     let mut records = Vec::new();
     for table in rows.chunk_by(|_, row| !is_header(row)) {
-        let (header, rows) = (Header::new(&table[0], wants)?, &table[1..]);
+        let header = Header::new(&table[0], wants)?;
+        let rows = &table[1..];
         let is_details = METRIC_COLUMNS.iter().any(|name| header.column(name).is_some());
         let (kernels, marks) = if is_details { details(&header, rows, wants) } else { raw(&header, rows) }?;
         if kernels.is_empty() {
@@ -111,7 +112,8 @@ fn rows(text: &str) -> Result<Vec<Row>, Error> {
 
 /// The table below the first `above` lines, and the line of the file that each of its rows starts on.
 fn one_row_a_line(text: &str, above: usize) -> Result<(String, Vec<u64>), Error> {
-    let (mut table, mut starts) = (String::new(), Vec::new());
+    let mut table = String::new();
+    let mut starts = Vec::new();
     let mut lines = (1..).zip(text.lines()).skip(above);
     while let Some((line, start)) = lines.next() {
         if start.trim().is_empty()
@@ -140,7 +142,8 @@ fn header_delimiter(line: &str) -> Option<char> {
 }
 
 fn raw(header: &Header, rows: &[Row]) -> Result<(Vec<Record>, Marks), Error> {
-    let (mut records, mut marks) = (Vec::new(), Marks::default());
+    let mut records = Vec::new();
+    let mut marks = Marks::default();
     let Some((units, rows)) = rows.split_first() else { return Ok((records, marks)) };
     if !units.get(header.name).is_empty() {
         return Err(Error::NoUnits { line: units.line });
@@ -159,11 +162,15 @@ fn raw(header: &Header, rows: &[Row]) -> Result<(Vec<Record>, Marks), Error> {
 fn details(header: &Header, rows: &[Row], wants: Wants) -> Result<(Vec<Record>, Marks), Error> {
     let [name, unit, value] = METRIC_COLUMNS
         .map(|column| header.column(column).ok_or(Error::NoColumn { line: header.line, column }));
-    let (name, unit, value) = (name?, unit?, value?);
+    let name = name?;
+    let unit = unit?;
+    let value = value?;
     header.column("ID").ok_or(Error::NoColumn { line: header.line, column: "ID" })?;
     let identity: Vec<_> =
         KERNEL_COLUMNS.iter().filter_map(|name| header.column(name)).chain([header.name]).collect();
-    let (mut records, mut marks, mut indexes) = (Vec::new(), Marks::default(), HashMap::new());
+    let mut records = Vec::new();
+    let mut marks = Marks::default();
+    let mut indexes = HashMap::new();
     for row in rows {
         row.check_width(name.max(unit).max(value) + 1, header)?;
         let kernel: Vec<_> = identity.iter().map(|&column| row.get(column)).collect();

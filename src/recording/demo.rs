@@ -9,43 +9,44 @@ use super::play::Player;
 use super::{Reader, RecordingError};
 use crate::sample::{DeviceId, Event, Gpu, Periods, Sample};
 
-macro_rules! scenes {
+macro_rules! clips {
     ($($name:literal),*) => { [$(($name, include_bytes!(concat!("../../recordings/", $name, ".jsonl.gz")))),*] };
 }
 
-const SCENES: [(&str, &[u8]); 5] = scenes!["decode-9", "decode-1", "decode-8", "decode-32", "prefill"];
+const CLIPS: [(&str, &[u8]); 5] = clips!["decode-9", "decode-1", "decode-8", "decode-32", "prefill"];
 /// A scene is a few seconds long. It repeats for this long, to last over several scrapes.
-const SCENE_SECONDS: f64 = 60.0;
+const CLIP_SECONDS: f64 = 60.0;
 
 /// The scenes on one GPU, as a loop.
-struct Script {
+struct Playlist {
     gpu: Gpu,
     events: Vec<Event>,
     /// The time of each sample, and the index of its event.
-    cues: Vec<(f64, usize)>,
+    timeline: Vec<(f64, usize)>,
     length: f64,
 }
 
 pub fn play(gpus: u32) -> Result<(Periods, mpsc::Receiver<Sample>), RecordingError> {
-    let (periods, script) = Script::load()?;
-    Ok((periods, Player::start(1.0, move |player| _ = script.perform(gpus, player))))
+    let (periods, playlist) = Playlist::load()?;
+    Ok((periods, Player::start(1.0, move |player| _ = playlist.play_on(gpus, player))))
 }
 
-impl Script {
+impl Playlist {
     fn load() -> Result<(Periods, Self), RecordingError> {
-        let mut script = Self { gpu: Gpu::default(), events: Vec::new(), cues: Vec::new(), length: 0.0 };
+        let mut playlist =
+            Self { gpu: Gpu::default(), events: Vec::new(), timeline: Vec::new(), length: 0.0 };
         let mut periods = Periods::from(&crate::settings::Settings::default());
-        for (name, bytes) in SCENES {
+        for (name, bytes) in CLIPS {
             let reader = Reader::new(name.into(), bytes)?;
             periods = reader.periods();
-            script.add_scene(reader.collect::<Result<_, _>>()?, periods.interval);
+            playlist.add_clip(reader.collect::<Result<_, _>>()?, periods.interval);
         }
-        Ok((periods, script))
+        Ok((periods, playlist))
     }
 
-    fn add_scene(&mut self, samples: Vec<Sample>, interval: f64) {
+    fn add_clip(&mut self, samples: Vec<Sample>, interval: f64) {
         let length = samples.last().map_or(0.0, |sample| sample.at) + interval / 2.0;
-        let mut cues = Vec::new();
+        let mut timeline = Vec::new();
         for Sample { at, event } in samples {
             match event {
                 Event::Inventory { gpus } => self.gpu = gpus.into_iter().next().unwrap_or_default(),
@@ -54,48 +55,48 @@ impl Script {
                 Event::Status { ref health, .. } if !health.is_up() => {}
                 Event::Reading(ref reading) if reading.seconds < interval / 10.0 => {}
                 event => {
-                    cues.push((at, self.events.len()));
+                    timeline.push((at, self.events.len()));
                     self.events.push(event);
                 }
             }
         }
-        for _ in 0..(SCENE_SECONDS / length).ceil() as usize {
-            self.cues.extend(cues.iter().map(|&(at, event)| (self.length + at, event)));
+        for _ in 0..(CLIP_SECONDS / length).ceil() as usize {
+            self.timeline.extend(timeline.iter().map(|&(at, event)| (self.length + at, event)));
             self.length += length;
         }
     }
 
-    fn perform(&self, count: u32, player: &Player) -> Option<()> {
+    fn play_on(&self, count: u32, player: &Player) -> Option<()> {
         let gpus: Vec<_> = (0..count).map(|index| self.copy_of_gpu(index)).collect();
         player.send(Sample { at: 0.0, event: Event::Inventory { gpus: gpus.clone() } })?;
         // Each GPU's offset into the loop, and its next cue, counted over laps.
-        let mut lanes = Vec::new();
+        let mut cursors = Vec::new();
         for gpu in &gpus {
             let offset =
-                (SCENE_SECONDS / 4.0 + self.length * f64::from(gpu.index) / f64::from(count)) % self.length;
-            let next = self.cues.partition_point(|&(at, _)| at < offset);
+                (CLIP_SECONDS / 4.0 + self.length * f64::from(gpu.index) / f64::from(count)) % self.length;
+            let next = self.timeline.partition_point(|&(at, _)| at < offset);
             for event in self.last_of_each_kind(next) {
                 player.send(Sample { at: 0.0, event: moved_to(gpu, event) })?;
             }
-            lanes.push((gpu, offset, next));
+            cursors.push((gpu, offset, next));
         }
         loop {
-            let due = |&(_, offset, next): &(&Gpu, f64, usize)| self.cue(next).0 - offset;
-            let lane = lanes.iter_mut().min_by(|a, b| due(a).total_cmp(&due(b)))?;
-            player.send(Sample { at: due(lane), event: moved_to(lane.0, self.cue(lane.2).1) })?;
-            lane.2 += 1;
+            let due = |&(_, offset, next): &(&Gpu, f64, usize)| self.event_at(next).0 - offset;
+            let cursor = cursors.iter_mut().min_by(|a, b| due(a).total_cmp(&due(b)))?;
+            player.send(Sample { at: due(cursor), event: moved_to(cursor.0, self.event_at(cursor.2).1) })?;
+            cursor.2 += 1;
         }
     }
 
-    fn cue(&self, index: usize) -> (f64, &Event) {
-        let (at, event) = self.cues[index % self.cues.len()];
-        (at + (index / self.cues.len()) as f64 * self.length, &self.events[event])
+    fn event_at(&self, index: usize) -> (f64, &Event) {
+        let (at, event) = self.timeline[index % self.timeline.len()];
+        (at + (index / self.timeline.len()) as f64 * self.length, &self.events[event])
     }
 
     /// What stands just before a cue, so that every view is there from the first scrape.
     fn last_of_each_kind(&self, next: usize) -> Vec<&Event> {
         let mut seen = HashSet::new();
-        let before = (next..next + self.cues.len()).rev().map(|index| self.cue(index).1);
+        let before = (next..next + self.timeline.len()).rev().map(|index| self.event_at(index).1);
         let mut events: Vec<_> = before
             .filter(|event| match event {
                 Event::Status { source, .. } => seen.insert((discriminant(*event), Some(*source))),
@@ -121,7 +122,8 @@ fn moved_to(gpu: &Gpu, event: &Event) -> Event {
         Event::Counters(window) => window.uuid = id.uuid,
         Event::Xid { uuid, .. } => *uuid = id.uuid,
         Event::Trace { from, .. } | Event::Steps { from, .. } | Event::Range { from, .. } => {
-            (from.device, from.connection) = (id, gpu.index.into())
+            from.device = id;
+            from.connection = gpu.index.into();
         }
         Event::RoleCounters { device, .. } | Event::Status { device: Some(device), .. } => *device = id,
         _ => {}

@@ -6,11 +6,11 @@ use std::time::{Duration, Instant};
 use tokio::sync::mpsc;
 
 use super::RecordingError;
-use super::reader::Pinned;
+use super::reader::PinnedFile;
 use crate::sample::{Periods, Sample};
 
 /// Few, because a sample can hold a whole trace window.
-const QUEUE: usize = 8;
+const QUEUE_CAPACITY: usize = 8;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Pace {
@@ -29,7 +29,7 @@ pub(super) struct Player {
 impl Player {
     /// Runs `play` on a thread of its own.
     pub fn start(speed: f64, play: impl FnOnce(&Self) + Send + 'static) -> mpsc::Receiver<Sample> {
-        let (samples, receiver) = mpsc::channel(QUEUE);
+        let (samples, receiver) = mpsc::channel(QUEUE_CAPACITY);
         std::thread::spawn(move || play(&Self { samples, started: Instant::now(), speed }));
         receiver
     }
@@ -44,13 +44,13 @@ impl Player {
 
 /// Reads the whole file first, so that a damaged one is refused before anything is served.
 pub fn replay(path: &Path, pace: Pace) -> Result<(Periods, mpsc::Receiver<Sample>), RecordingError> {
-    let mut file = Pinned::open(path)?;
+    let mut file = PinnedFile::open(path)?;
     let mut reader = file.read()?;
     let periods = reader.periods();
     let length = reader.try_fold(0.0, |_, sample| sample.map(|sample| sample.at))? + periods.interval;
     let samples = Player::start(pace.speed, move |player| {
-        for lap in 0..if pace.once { 1 } else { u32::MAX } {
-            match play_lap(player, &mut file, f64::from(lap) * length) {
+        for iteration in 0..if pace.once { 1 } else { u32::MAX } {
+            match play_once(player, &mut file, f64::from(iteration) * length) {
                 Ok(true) => {}
                 Ok(false) => return,
                 Err(error) => return tracing::error!("{error}"),
@@ -61,14 +61,14 @@ pub fn replay(path: &Path, pace: Pace) -> Result<(Periods, mpsc::Receiver<Sample
 }
 
 /// Whether another lap is of any use.
-fn play_lap(player: &Player, file: &mut Pinned, start: f64) -> Result<bool, RecordingError> {
-    let mut heard = false;
+fn play_once(player: &Player, file: &mut PinnedFile, start: f64) -> Result<bool, RecordingError> {
+    let mut received = false;
     for sample in file.read()? {
         let Sample { at, event } = sample?;
-        heard = player.send(Sample { at: start + at, event }).is_some();
-        if !heard {
+        received = player.send(Sample { at: start + at, event }).is_some();
+        if !received {
             break;
         }
     }
-    Ok(heard)
+    Ok(received)
 }

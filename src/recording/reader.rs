@@ -59,7 +59,7 @@ pub struct Reader {
 impl Reader {
     pub fn open(path: &Path) -> Result<Self, RecordingError> {
         let name = path.display().to_string();
-        match File::open(path).and_then(as_it_is_now) {
+        match File::open(path).and_then(up_to_current_length) {
             Ok(file) => Self::new(name, BufReader::new(file)),
             Err(error) => Err(RecordingError { name, problem: error.into() }),
         }
@@ -142,13 +142,13 @@ impl Iterator for Reader {
 }
 
 /// A recording that reads the same each time, though its file grows, is replaced or is deleted.
-pub(super) struct Pinned {
+pub(super) struct PinnedFile {
     name: String,
     file: File,
     bytes: u64,
 }
 
-impl Pinned {
+impl PinnedFile {
     pub fn open(path: &Path) -> Result<Self, RecordingError> {
         let name = path.display().to_string();
         let pin = || match path.metadata()?.is_file() {
@@ -172,7 +172,7 @@ impl Pinned {
 }
 
 /// The file may still be growing, and the decoder takes data after an end for damage.
-fn as_it_is_now(file: File) -> io::Result<impl Read> {
+fn up_to_current_length(file: File) -> io::Result<impl Read> {
     let metadata = file.metadata()?;
     Ok(file.take(if metadata.is_file() { metadata.len() } else { u64::MAX }))
 }

@@ -12,7 +12,7 @@ use crate::view::{KernelSummary, Mean, View, of_steps, of_trace};
 
 const TOP_KERNELS: usize = 20;
 /// Distinct kernels followed per device. Those with the least time make room.
-const FOLLOWED_KERNELS: usize = 512;
+const MAX_TRACKED_KERNELS: usize = 512;
 
 /// Views, readings, traces and the verdict are means over the whole recording. Role counters and
 /// holders are the last that were seen, and a source that ever worked counts as working.
@@ -49,7 +49,7 @@ pub fn summarize(path: &Path) -> Result<Snapshot, RecordingError> {
 }
 
 #[derive(Default)]
-struct History(BTreeMap<DeviceId, Past>);
+struct History(BTreeMap<DeviceId, DeviceHistory>);
 
 impl History {
     fn observe(&mut self, snapshot: Snapshot) {
@@ -63,7 +63,7 @@ impl History {
 
 /// What the store forgets about a device as time passes.
 #[derive(Default)]
-struct Past {
+struct DeviceHistory {
     up: bool,
     /// The time that its readings have covered so far.
     read_seconds: f64,
@@ -75,7 +75,7 @@ struct Past {
     holders: Vec<PodUse>,
 }
 
-impl Past {
+impl DeviceHistory {
     fn observe(&mut self, device: Device) {
         self.up |= device.up;
         let readers = [Source::Nvml, Source::Dcgm];
@@ -94,7 +94,7 @@ impl Past {
     }
 
     fn add_kernels(&mut self, kernels: Vec<KernelSummary>) {
-        for kernel in kernels.into_iter().take(FOLLOWED_KERNELS) {
+        for kernel in kernels.into_iter().take(MAX_TRACKED_KERNELS) {
             match self
                 .kernels
                 .iter_mut()
@@ -108,7 +108,7 @@ impl Past {
             }
         }
         self.kernels.sort_by(|one, other| other.seconds.total_cmp(&one.seconds));
-        self.kernels.truncate(FOLLOWED_KERNELS);
+        self.kernels.truncate(MAX_TRACKED_KERNELS);
     }
 
     fn describe(self, device: &mut Device) {

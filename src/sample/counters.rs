@@ -30,7 +30,7 @@ pub enum Counter {
 
 impl Counter {
     /// The largest value that a real GPU can give.
-    pub fn most(self) -> f64 {
+    pub fn max_value(self) -> f64 {
         if self < Self::SmActive { 64.0 } else { 1.0 }
     }
 }

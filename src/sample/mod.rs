@@ -6,17 +6,20 @@ mod counters;
 mod device;
 mod event;
 mod field;
+mod initial_state;
 mod periods;
 mod pods;
 pub(crate) mod range;
-mod standing;
 mod status;
 
 pub use counters::{Counter, CounterTimeline, CounterWindow};
 pub use device::{DeviceId, Gpu, MigInstance, Reading};
 pub use event::{Event, Sample, Sender};
 pub use field::Field;
+pub use initial_state::InitialState;
 pub use periods::Periods;
 pub use pods::{Holder, Pod};
-pub use standing::Standing;
 pub use status::{Health, Rejection, Source};
+
+#[doc(hidden)]
+pub use InitialState as Standing;

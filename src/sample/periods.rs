@@ -27,24 +27,24 @@ impl Periods {
     const ON_REQUEST_SECONDS: f64 = 600.0;
 
     /// One reading may be missed, and the next be late.
-    pub fn reading_life(&self) -> f64 {
+    pub fn reading_ttl(&self) -> f64 {
         2.5 * self.interval
     }
 
-    pub fn counters_life(&self, held_seconds: f64) -> f64 {
+    pub fn counters_ttl(&self, held_seconds: f64) -> f64 {
         Self::OVERDUE * self.counters.max(Self::REST_PER_HOLD * held_seconds)
     }
 
     /// A role window rides on a counter window, so it can come no more often.
-    pub fn roles_life(&self) -> f64 {
+    pub fn roles_ttl(&self) -> f64 {
         Self::OVERDUE * (self.roles + self.counters)
     }
 
-    pub fn trace_life(&self) -> f64 {
+    pub fn trace_ttl(&self) -> f64 {
         Self::OVERDUE * self.probe
     }
 
-    pub fn range_life(&self) -> f64 {
+    pub fn range_ttl(&self) -> f64 {
         if self.range > 0.0 { Self::OVERDUE * self.range } else { Self::ON_REQUEST_SECONDS }
     }
 }

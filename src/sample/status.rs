@@ -69,7 +69,7 @@ impl Health {
     }
 
     /// The reason and the remedy, unless all is well.
-    pub fn trouble(&self) -> Option<(&str, &str)> {
+    pub fn problem(&self) -> Option<(&str, &str)> {
         match self {
             Self::Up => None,
             Self::Degraded { reason, remedy }

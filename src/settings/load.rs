@@ -64,7 +64,8 @@ impl Settings {
     }
 
     fn check(&self) -> Result<(), SettingsError> {
-        let (millis, seconds) = (Duration::from_millis, Duration::from_secs);
+        let millis = Duration::from_millis;
+        let seconds = Duration::from_secs;
         // GPM gives plausible but wrong values for samples 100 ms apart or less.
         within("interval", self.interval, millis(200), seconds(3600))?;
         within("web.timeout", self.web.timeout, millis(100), seconds(3600))?;
@@ -102,12 +103,12 @@ fn invalid(key: &str, reason: impl ToString) -> SettingsError {
     SettingsError::Invalid { key: key.into(), reason: reason.to_string() }
 }
 
-fn within(key: &str, value: Duration, least: Duration, most: Duration) -> Result<(), SettingsError> {
-    if (least..=most).contains(&value) {
+fn within(key: &str, value: Duration, min: Duration, max: Duration) -> Result<(), SettingsError> {
+    if (min..=max).contains(&value) {
         return Ok(());
     }
-    let [value, least, most] = [value, least, most].map(humantime::format_duration);
-    Err(invalid(key, format!("must be from {least} to {most}, not {value}")))
+    let [value, min, max] = [value, min, max].map(humantime::format_duration);
+    Err(invalid(key, format!("must be from {min} to {max}, not {value}")))
 }
 
 #[cfg(test)]

@@ -11,7 +11,7 @@ use crate::sample::{DeviceId, Event, Field, Gpu, Health, Rejection, Sample, Sour
 use crate::settings::Settings;
 
 /// Room for several rounds of a node with 56 MIG instances.
-const QUEUE: usize = 1024;
+const QUEUE_CAPACITY: usize = 1024;
 
 #[derive(Clone)]
 pub struct Context {
@@ -26,18 +26,18 @@ pub struct Context {
 #[derive(Default)]
 struct Node {
     gpus: Vec<Gpu>,
-    uses: HashMap<DeviceId, Use>,
+    uses: HashMap<DeviceId, DeviceUsage>,
 }
 
 /// From a device's last reading.
-struct Use {
+struct DeviceUsage {
     pids: Vec<u32>,
     sm_active: Option<f64>,
 }
 
 impl Context {
     pub fn new(settings: Arc<Settings>) -> (Self, mpsc::Receiver<Sample>) {
-        let (samples, receiver) = mpsc::channel(QUEUE);
+        let (samples, receiver) = mpsc::channel(QUEUE_CAPACITY);
         (
             Self { settings, gate: Gate::default(), started: Instant::now(), samples, node: Arc::default() },
             receiver,
@@ -56,7 +56,7 @@ impl Context {
             Event::Reading(reading) => {
                 let pids = reading.pids.clone().unwrap_or_default();
                 let sm_active = reading.values.get(&Field::SmActive).copied();
-                self.node().uses.insert(reading.device.clone(), Use { pids, sm_active });
+                self.node().uses.insert(reading.device.clone(), DeviceUsage { pids, sm_active });
             }
             _ => {}
         }

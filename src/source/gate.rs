@@ -66,8 +66,8 @@ impl Gate {
     }
 
     /// Waits for every hold to be dropped, and names the sources that still have one.
-    pub fn wait_released(&self, limit: Duration) -> Vec<Source> {
-        let state = self.wait(limit, |state| state.holds.values().any(|&count| count > 0));
+    pub fn wait_released(&self, timeout: Duration) -> Vec<Source> {
+        let state = self.wait(timeout, |state| state.holds.values().any(|&count| count > 0));
         state.holds.iter().filter(|&(_, &count)| count > 0).map(|(&source, _)| source).collect()
     }
 
@@ -76,8 +76,8 @@ impl Gate {
     }
 
     /// GPM readings swing while PM sampling is switched on or off. Call this before taking one.
-    pub fn wait_undisturbed(&self, uuid: &str, limit: Duration) {
-        drop(self.wait(limit, |state| state.disturbed.as_deref() == Some(uuid) && !state.closed()));
+    pub fn wait_undisturbed(&self, uuid: &str, timeout: Duration) {
+        drop(self.wait(timeout, |state| state.disturbed.as_deref() == Some(uuid) && !state.closed()));
     }
 
     fn lock(&self) -> MutexGuard<'_, State> {
@@ -89,7 +89,7 @@ impl Gate {
         self.0.1.notify_all();
     }
 
-    fn wait(&self, limit: Duration, blocked: impl FnMut(&mut State) -> bool) -> MutexGuard<'_, State> {
-        self.0.1.wait_timeout_while(self.lock(), limit, blocked).unwrap_or_else(PoisonError::into_inner).0
+    fn wait(&self, timeout: Duration, blocked: impl FnMut(&mut State) -> bool) -> MutexGuard<'_, State> {
+        self.0.1.wait_timeout_while(self.lock(), timeout, blocked).unwrap_or_else(PoisonError::into_inner).0
     }
 }

@@ -5,11 +5,11 @@ pub mod counters;
 pub mod dcgm;
 mod device;
 mod gate;
+mod jitter;
 pub mod kubelet;
 pub mod nvml;
 pub mod probe;
 pub mod range;
-mod schedule;
 pub mod socket;
 
 pub use context::Context;
@@ -25,7 +25,8 @@ pub struct Sources {
 /// Starts each enabled source. Call it inside the runtime.
 pub fn start(context: &Context) -> Sources {
     let settings = &context.settings;
-    let (probes, lease) = (probe::Probes::default(), counters::Lease::default());
+    let probes = probe::Probes::default();
+    let lease = counters::Lease::default();
     if settings.dcgm.enabled {
         dcgm::start(context.clone());
     } else {

@@ -6,8 +6,8 @@ use hopper_protocol::Request;
 
 use super::Context;
 use super::counters::Lease;
+use super::jitter::jittered;
 use super::probe::Probes;
-use super::schedule::jittered;
 use crate::sample::range::sets;
 use crate::sample::{DeviceId, Gpu, Health, Source};
 
@@ -25,7 +25,8 @@ pub fn start(context: Context, probes: Probes, lease: Lease) -> Range {
         Health::absent("no range window has run lately", "run `hopper-exporter range`, or set range.period"),
     );
     let range = Range { context, probes, lease };
-    let (scheduled, period) = (range.clone(), range.context.settings.range.period);
+    let scheduled = range.clone();
+    let period = range.context.settings.range.period;
     if !period.is_zero() {
         thread::spawn(move || {
             loop {

@@ -22,7 +22,7 @@ const MAX_XID_CODES: usize = 32;
 const MAX_SECONDS: f64 = 86_400.0;
 
 /// Input that a part of the store refused.
-pub type Refused = Result<(), Rejection>;
+pub type IngestResult = Result<(), Rejection>;
 
 #[derive(Default)]
 pub struct DeviceState {
@@ -41,7 +41,7 @@ pub struct DeviceState {
 }
 
 impl DeviceState {
-    pub fn take_reading(&mut self, reading: &Reading, at: f64, periods: &Periods) -> Refused {
+    pub fn take_reading(&mut self, reading: &Reading, at: f64, periods: &Periods) -> IngestResult {
         self.count_seconds(reading.source, reading.seconds)?;
         let checked = self.field_totals.check(reading, at);
         let dropped = checked.dropped;
@@ -50,19 +50,19 @@ impl DeviceState {
         let views = measured::of_reading(&checked.fields, weight);
         self.view_totals.merge(&views);
         self.view_totals.merge(&measured::occupancy_of_limit(&views, &self.traces.current_views(at)));
-        self.reading.set((checked, views), at + periods.reading_life());
+        self.reading.set((checked, views), at + periods.reading_ttl());
         in_range(dropped == 0)
     }
 
-    pub fn take_counters(&mut self, window: &CounterWindow, at: f64, periods: &Periods) -> Refused {
+    pub fn take_counters(&mut self, window: &CounterWindow, at: f64, periods: &Periods) -> IngestResult {
         in_range((0.0..=MAX_SECONDS).contains(&window.held_seconds))?;
         self.count_seconds(Source::Counters, window.seconds)?;
         *self.held_seconds.get_or_insert(0.0) += window.held_seconds;
         let mut values = window.values.clone();
-        values.retain(|counter, value| (0.0..=counter.most()).contains(value));
+        values.retain(|counter, value| (0.0..=counter.max_value()).contains(value));
         let views = measured::of_counters(&values, window.seconds);
         self.view_totals.merge(&self.beyond_reading(&views, at));
-        self.counters.set(views, at + periods.counters_life(window.held_seconds));
+        self.counters.set(views, at + periods.counters_ttl(window.held_seconds));
         in_range(values.len() == window.values.len())
     }
 
@@ -73,16 +73,16 @@ impl DeviceState {
         views: TraceViews,
         at: f64,
         periods: &Periods,
-    ) -> Refused {
+    ) -> IngestResult {
         in_range(views.totals.is_possible())?;
         self.count_seconds(Source::Probe, views.totals.sampled_seconds)?;
-        self.traces.take(from.connection, pod, views, at, periods.trace_life());
+        self.traces.take(from.connection, pod, views, at, periods.trace_ttl());
         Ok(())
     }
 
-    pub fn take_range(&mut self, window: &RangeWindow, at: f64, periods: &Periods) -> Refused {
+    pub fn take_range(&mut self, window: &RangeWindow, at: f64, periods: &Periods) -> IngestResult {
         self.count_seconds(Source::Range, window.duration_ns as f64 / 1e9)?;
-        self.range.get_or_insert_default().take(window, at + periods.range_life());
+        self.range.get_or_insert_default().take(window, at + periods.range_ttl());
         Ok(())
     }
 
@@ -92,13 +92,13 @@ impl DeviceState {
         window: &TraceWindow,
         at: f64,
         periods: &Periods,
-    ) -> Refused {
+    ) -> IngestResult {
         self.roles
-            .set(measured::of_roles(counters, window, &of_trace(window).roles), at + periods.roles_life());
+            .set(measured::of_roles(counters, window, &of_trace(window).roles), at + periods.roles_ttl());
         Ok(())
     }
 
-    pub fn take_xid(&mut self, code: u64, unix_seconds: f64) -> Refused {
+    pub fn take_xid(&mut self, code: u64, unix_seconds: f64) -> IngestResult {
         if self.xids.len() >= MAX_XID_CODES && !self.xids.contains_key(&code) {
             return Err(Rejection::TooManySeries);
         }
@@ -175,13 +175,13 @@ impl DeviceState {
         views
     }
 
-    fn count_seconds(&mut self, source: Source, seconds: f64) -> Refused {
+    fn count_seconds(&mut self, source: Source, seconds: f64) -> IngestResult {
         in_range((0.0..=MAX_SECONDS).contains(&seconds))?;
         *self.sampled_seconds.entry(source).or_default() += seconds;
         Ok(())
     }
 }
 
-fn in_range(holds: bool) -> Refused {
+fn in_range(holds: bool) -> IngestResult {
     if holds { Ok(()) } else { Err(Rejection::OutOfRange) }
 }

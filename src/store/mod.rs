@@ -9,7 +9,7 @@ mod traces;
 
 use std::collections::BTreeMap;
 
-use self::device::{DeviceState, Refused};
+use self::device::{DeviceState, IngestResult};
 use self::expiring::Expiring;
 use crate::sample::{DeviceId, Event, Gpu, Health, Holder, Periods, Rejection, Sample, Sender, Source};
 use crate::snapshot::{Device, Snapshot};
@@ -41,7 +41,8 @@ impl Store {
     }
 
     pub fn apply(&mut self, sample: &Sample) {
-        let (at, periods) = (sample.at, self.periods);
+        let at = sample.at;
+        let periods = self.periods;
         match &sample.event {
             Event::Inventory { gpus } => self.take_inventory(gpus),
             Event::Reading(reading) => {
@@ -73,7 +74,7 @@ impl Store {
                 self.devices.values_mut().for_each(|state| state.traces.forget_process(*connection));
             }
             Event::Pods { holders } => {
-                self.holders.set(holders.clone(), at + periods.reading_life());
+                self.holders.set(holders.clone(), at + periods.reading_ttl());
                 self.devices.iter_mut().for_each(|(id, state)| state.traces.keep_pods(id, holders));
             }
             Event::Status { source, device, health } => {
@@ -183,7 +184,7 @@ impl Store {
 
     fn take_status(&mut self, source: Source, device: Option<&DeviceId>, health: &Health, at: f64) {
         // Nothing follows up on a range window, so its outcome goes with its values.
-        let until = at + if source == Source::Range { self.periods.range_life() } else { f64::INFINITY };
+        let until = at + if source == Source::Range { self.periods.range_ttl() } else { f64::INFINITY };
         let before = match device.map(|id| self.devices.get_mut(id)) {
             None => self.statuses.insert(source, health.clone()),
             Some(Some(state)) => state
@@ -195,9 +196,10 @@ impl Store {
         let changed = before.as_ref() != Some(health);
         self.statuses.entry(source).or_insert_with(|| health.clone());
         if changed && !self.replay {
-            let (uuid, instance) = (device.map(|id| id.uuid.as_str()), device.and_then(|id| id.instance));
+            let uuid = device.map(|id| id.uuid.as_str());
+            let instance = device.and_then(|id| id.instance);
             let state: &str = health.into();
-            match (health, health.trouble()) {
+            match (health, health.problem()) {
                 (_, None) => tracing::info!(%source, uuid, instance, "source is up"),
                 (Health::Absent { .. }, Some((reason, remedy))) => {
                     tracing::info!(%source, uuid, instance, reason, remedy, "source is {state}")
@@ -210,7 +212,12 @@ impl Store {
     }
 
     /// A sample for a device that has left the inventory is dropped.
-    fn on_device(&mut self, source: Source, id: &DeviceId, take: impl FnOnce(&mut DeviceState) -> Refused) {
+    fn on_device(
+        &mut self,
+        source: Source,
+        id: &DeviceId,
+        take: impl FnOnce(&mut DeviceState) -> IngestResult,
+    ) {
         if let Some(Err(reason)) = self.devices.get_mut(id).map(take) {
             self.reject(source, reason);
         }

@@ -42,7 +42,7 @@ pub fn pod_of(from: &Sender, holders: &[Holder]) -> Option<Pod> {
 }
 
 impl Traces {
-    pub fn take(&mut self, connection: u64, pod: Option<Pod>, views: TraceViews, at: f64, life: f64) {
+    pub fn take(&mut self, connection: u64, pod: Option<Pod>, views: TraceViews, at: f64, ttl: f64) {
         let TraceViews { totals, mut kernels, damaged, .. } = views;
         let pod = pod.as_ref().map(key);
         self.totals.get_or_insert_default().merge(&totals);
@@ -52,8 +52,7 @@ impl Traces {
         kernels.truncate(TOP_KERNELS);
         kernels.shrink_to_fit();
         self.processes.retain(|_, process| !process.has_expired(at));
-        self.processes
-            .insert(connection, Expiring::new(Process { pod, totals, kernels, damaged }, at + life));
+        self.processes.insert(connection, Expiring::new(Process { pod, totals, kernels, damaged }, at + ttl));
     }
 
     pub fn forget_process(&mut self, connection: u64) {

@@ -71,13 +71,16 @@ fn throttle(facts: &Facts) -> Option<Binding> {
 }
 
 fn waiting(facts: &Facts) -> Option<Binding> {
-    let (gap, collectives) = (facts.gap()?, facts.collectives.unwrap_or(0.0));
+    let gap = facts.gap()?;
+    let collectives = facts.collectives.unwrap_or(0.0);
     let larger = if collectives > gap { Binding::Collectives } else { Binding::Gaps };
     (gap.max(collectives) >= DOMINANT).then_some(larger)
 }
 
 fn ceiling(facts: &Facts) -> Option<Binding> {
-    let (tensor, dram, busy) = (facts.tensor?, facts.dram?, facts.busy.unwrap_or(1.0));
+    let tensor = facts.tensor?;
+    let dram = facts.dram?;
+    let busy = facts.busy.unwrap_or(1.0);
     if tensor.max(dram) >= LOADED * busy {
         return Some(if dram >= tensor { Binding::Bandwidth } else { Binding::TensorCores });
     }

@@ -8,7 +8,7 @@ use crate::view::{TraceTotals, View};
 /// Two sources that see the same work agree to this factor.
 const AGREEMENT: f64 = 0.92;
 /// Below this share of GEMM time, the known fills do not stand for the rest.
-const FILL_KNOWN: f64 = 0.5;
+const MIN_FILL_KNOWN: f64 = 0.5;
 
 /// Shares are of elapsed time.
 #[derive(Clone, Debug, Default)]
@@ -86,14 +86,15 @@ fn busy(device: &Device) -> Option<f64> {
     let floor = device.view(View::SmActive).unwrap_or(0.0);
     let driver = device.fields.get(&Field::EngineActive).copied().or(device.view(View::GpuUtilization));
     let probe = device.view(View::KernelGap).map(|gap| 1.0 - gap);
-    let least = driver.into_iter().chain(probe).filter(|&busy| busy >= floor * AGREEMENT).reduce(f64::min)?;
-    Some(least.max(floor))
+    let lowest =
+        driver.into_iter().chain(probe).filter(|&busy| busy >= floor * AGREEMENT).reduce(f64::min)?;
+    Some(lowest.max(floor))
 }
 
 /// Weighted by operations, as tensor activity is. The view is weighted by time, which would charge a
 /// prefill's tensor work with the padding of the decode steps around it.
 fn fill(device: &Device) -> Option<f64> {
-    if device.view(View::FragmentFillKnown).is_some_and(|known| known < FILL_KNOWN) {
+    if device.view(View::FragmentFillKnown).is_some_and(|known| known < MIN_FILL_KNOWN) {
         return None;
     }
     let all = device.trace.as_ref().map(|trace| &trace.all);

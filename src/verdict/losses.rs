@@ -2,12 +2,12 @@
 
 use super::binding::{Binding, THROTTLING};
 use super::facts::Facts;
-use super::words::percent;
+use super::text::percent;
 use crate::snapshot::{Cause, Loss, State};
 
 /// The share of a peak that the best kernels are assumed to reach.
-const REACHABLE: f64 = 0.9;
-const WORTH_NAMING: f64 = 0.02;
+const REACHABLE_PEAK_SHARE: f64 = 0.9;
+const MIN_WIN: f64 = 0.02;
 
 pub fn rank(binding: Binding, facts: &Facts) -> Vec<Loss> {
     if binding == Binding::Nothing {
@@ -18,7 +18,7 @@ pub fn rank(binding: Binding, facts: &Facts) -> Vec<Loss> {
         .into_iter()
         .chain([Step::precision, Step::padding, Step::unfused]);
     let mut losses: Vec<_> =
-        all.filter_map(|loss| loss(&step)).filter(|loss| loss.estimated_win >= WORTH_NAMING).collect();
+        all.filter_map(|loss| loss(&step)).filter(|loss| loss.estimated_win >= MIN_WIN).collect();
     losses.sort_by(|one, other| other.estimated_win.total_cmp(&one.estimated_win));
     losses
 }
@@ -39,8 +39,8 @@ impl Step<'_> {
     }
 
     /// How much shorter the kernels could get before a unit with this load held them up.
-    fn room_above(&self, load: Option<f64>) -> f64 {
-        self.work() - load.unwrap_or(0.0) / REACHABLE
+    fn headroom(&self, load: Option<f64>) -> f64 {
+        self.work() - load.unwrap_or(0.0) / REACHABLE_PEAK_SHARE
     }
 
     /// While the GPU waits for the host, a shorter kernel only makes the next gap longer.
@@ -72,14 +72,14 @@ impl Step<'_> {
             return None;
         };
         let clock = self.facts.clock?;
-        let win = (self.work() * (1.0 - clock)).min(self.room_above(self.facts.dram));
+        let win = (self.work() * (1.0 - clock)).min(self.headroom(self.facts.dram));
         let finding = format!("The SM clock is held at {} of its maximum.", percent(clock));
         self.kernel_loss(Cause::Clocks, win, finding, remedy)
     }
 
     fn empty_sms(&self) -> Option<Loss> {
         let filled = self.facts.sm_active? / self.facts.busy.filter(|&busy| busy > 0.0)?;
-        let room = self.room_above(self.facts.dram).min(self.room_above(self.facts.tensor));
+        let room = self.headroom(self.facts.dram).min(self.headroom(self.facts.tensor));
         let waves =
             self.facts.wave_efficiency.map(|waves| format!("; wave efficiency is {}", percent(waves)));
         let finding = format!(
@@ -93,8 +93,9 @@ impl Step<'_> {
     }
 
     fn bytes(&self) -> Option<Loss> {
-        let (dram, tensor) = (self.facts.dram?, self.facts.tensor?);
-        let win = (dram / REACHABLE / 2.0).min(self.room_above(Some(tensor)));
+        let dram = self.facts.dram?;
+        let tensor = self.facts.tensor?;
+        let win = (dram / REACHABLE_PEAK_SHARE / 2.0).min(self.headroom(Some(tensor)));
         let finding = format!("DRAM runs at {} of its peak.", percent(dram));
         let remedy =
             "Halve the bytes: quantize the weights and the KV cache (BF16 to FP8, or FP8 to 4 bits).";
@@ -102,7 +103,8 @@ impl Step<'_> {
     }
 
     fn precision(&self) -> Option<Loss> {
-        let (dram, tensor) = (self.facts.dram?, self.facts.tensor?);
+        let dram = self.facts.dram?;
+        let tensor = self.facts.tensor?;
         let finding = format!("The tensor cores are busy {} of the time.", percent(tensor));
         let remedy =
             "If the GEMMs are BF16 or FP16, run them in FP8, at twice the rate. Cache shared prefixes.";
@@ -112,7 +114,7 @@ impl Step<'_> {
     /// Where memory binds, the padded multiplications hide behind the loads.
     fn padding(&self) -> Option<Loss> {
         let fill = self.facts.fill.filter(|_| self.binding.state() != State::MemoryBound)?;
-        let win = (self.facts.tensor? * (1.0 - fill)).min(self.room_above(self.facts.dram));
+        let win = (self.facts.tensor? * (1.0 - fill)).min(self.headroom(self.facts.dram));
         let finding = format!("{} of the tensor operations multiply padding.", percent(1.0 - fill));
         let remedy = "Batch to a multiple of the tile, or use kernels that put the tokens on N.";
         self.kernel_loss(Cause::Padding, win, finding, remedy)

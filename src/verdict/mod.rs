@@ -3,14 +3,14 @@
 mod binding;
 mod facts;
 mod losses;
+mod text;
 mod waterfall;
-mod words;
 
 use self::facts::Facts;
 use crate::snapshot::Device;
 
+pub use text::percent;
 pub use waterfall::{Level, Stage, waterfall};
-pub use words::percent;
 
 #[doc(hidden)]
 pub use crate::snapshot::{Cause, Loss, State, Verdict};
@@ -24,9 +24,9 @@ pub fn judge(device: &Device) -> Option<Verdict> {
     let binding = binding::find(&facts)?;
     Some(Verdict {
         state: binding.state(),
-        summary: words::summary(binding).into(),
-        evidence: words::evidence(binding, &facts),
+        summary: text::summary(binding).into(),
+        evidence: text::evidence(binding, &facts),
         losses: losses::rank(binding, &facts),
-        notes: words::notes(binding, &facts),
+        notes: text::notes(binding, &facts),
     })
 }

@@ -16,7 +16,8 @@ pub fn gaps<'a>(launches: impl IntoIterator<Item = &'a Launch>) -> Option<Gaps> 
     let mut runs: Vec<_> = launches.into_iter().map(|launch| (launch.start_ns, launch.end_ns())).collect();
     runs.sort_unstable();
     let first = runs.first()?.0;
-    let (mut last, mut idle_ns) = (first, 0);
+    let mut last = first;
+    let mut idle_ns = 0;
     for (start, end) in runs {
         idle_ns += start.saturating_sub(last);
         last = last.max(end);

@@ -72,10 +72,10 @@ fn by_shared_memory(kernel: &Kernel, device: &DeviceLimits) -> Option<u64> {
     let unit = if device.compute_capability[0] >= 8 { 128 } else { 256 };
     let wanted = u64::from(kernel.shared_bytes) + u64::from(device.reserved_shared_bytes_per_block);
     let per_block = wanted.next_multiple_of(unit);
-    let most = u64::from(device.shared_bytes_per_sm);
+    let capacity = u64::from(device.shared_bytes_per_sm);
     let carve_out =
-        kernel.shared_config_bytes.map(u64::from).filter(|bytes| (per_block..=most).contains(bytes));
-    carve_out.unwrap_or(most).checked_div(per_block)
+        kernel.shared_config_bytes.map(u64::from).filter(|bytes| (per_block..=capacity).contains(bytes));
+    carve_out.unwrap_or(capacity).checked_div(per_block)
 }
 
 /// Data-centre GPUs have two named barriers for each block slot, and the others one.

@@ -148,18 +148,18 @@ impl TraceTotals {
     /// running totals, to which real windows would then add nothing.
     pub fn is_possible(&self) -> bool {
         /// Per second: a hundred times an H200's peak in FP8.
-        const MOST_OPERATIONS: f64 = 2e17;
-        const MOST_CONCURRENT_KERNELS: f64 = 128.0;
-        const MOST_ROWS: u64 = 1 << 32;
+        const MAX_OPERATIONS: f64 = 2e17;
+        const MAX_CONCURRENT_KERNELS: f64 = 128.0;
+        const MAX_ROWS: u64 = 1 << 32;
         /// A day of ten million launches or rows a second.
         const MAX_COUNTED: u64 = 1 << 40;
         const MAX_SECONDS: f64 = 86_400.0;
         let counted =
             self.counted.as_ref().map_or(0, |counted| counted.launches.max(counted.steps).max(counted.rows));
-        self.all.issued_operations.max(self.all.operand_bytes) <= MOST_OPERATIONS * self.all.seconds
-            && self.all.seconds <= MOST_CONCURRENT_KERNELS * self.sampled_seconds
+        self.all.issued_operations.max(self.all.operand_bytes) <= MAX_OPERATIONS * self.all.seconds
+            && self.all.seconds <= MAX_CONCURRENT_KERNELS * self.sampled_seconds
             && self.all.seconds <= MAX_SECONDS
-            && self.step_rows <= MOST_ROWS
+            && self.step_rows <= MAX_ROWS
             && counted <= MAX_COUNTED
     }
 

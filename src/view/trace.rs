@@ -113,7 +113,8 @@ fn time_totals(window: &TraceWindow) -> TraceTotals {
     let Some(gaps) = gaps(&window.launches) else {
         return TraceTotals { sampled_seconds: seconds(window.duration_ns), ..Default::default() };
     };
-    let (sampled_seconds, gap_seconds) = (seconds(gaps.span_ns), seconds(gaps.idle_ns));
+    let sampled_seconds = seconds(gaps.span_ns);
+    let gap_seconds = seconds(gaps.idle_ns);
     let mut totals = TraceTotals { sampled_seconds, gap_seconds, ..Default::default() };
     totals.all.views.add(View::KernelGap, gap_seconds / sampled_seconds, sampled_seconds);
     totals

@@ -7,7 +7,7 @@ use hopper_exporter::view::measured::of_roles;
 use hopper_exporter::view::{View, of_trace};
 use hopper_protocol::TraceWindow;
 
-use crate::rig::{recording, samples};
+use crate::fixture::{recording, samples};
 
 const VIEWS: [View; 3] = [View::TensorActive, View::DramBandwidth, View::StallLongScoreboard];
 

@@ -6,7 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use harness::{Launch, command};
 use standin_nvml::Scenario;
 
-use crate::rig::{Rig, text};
+use crate::fixture::{Fixture, text};
 
 #[test]
 fn with_no_gpu_it_stays_up_says_why_and_stops_cleanly() {
@@ -37,9 +37,9 @@ fn a_bad_setting_stops_start_up_with_its_key() {
 fn doctor_names_each_source_with_its_remedy() {
     let none = Launch::new(["doctor"]).output();
     assert!(!none.status.success() && text(&none).contains("No GPU was found"), "{}", text(&none));
-    let rig = Rig::new(Scenario::h100s(2));
-    let alone = rig.sampling(&["doctor"]).output();
-    let daemon = rig.sampling(&["serve"]).start();
+    let fixture = Fixture::new(Scenario::h100s(2));
+    let alone = fixture.sampling(&["doctor"]).output();
+    let daemon = fixture.sampling(&["serve"]).start();
     daemon.until(|scrape| scrape.all("hopper_source_state", &[("state", "up")]).len() == 4);
     for output in [alone, daemon.control(&["doctor"])] {
         let said = text(&output);
@@ -100,7 +100,8 @@ fn run_keeps_other_preloads_and_replaces_an_older_probe() {
 #[test]
 fn install_probe_never_writes_into_a_library_in_use() {
     let folder = tempfile::tempdir().unwrap();
-    let (library, mapped) = (folder.path().join("libhopper_probe.so"), folder.path().join("mapped"));
+    let library = folder.path().join("libhopper_probe.so");
+    let mapped = folder.path().join("mapped");
     fs::write(&library, "an earlier release").unwrap();
     fs::hard_link(&library, &mapped).unwrap();
     assert!(command().arg("install-probe").arg(folder.path()).output().unwrap().status.success());
@@ -117,7 +118,8 @@ fn completions_cover_the_commands() {
 fn a_daemon_takes_the_control_socket_once_it_is_free() {
     let folder = tempfile::tempdir().unwrap();
     let launch = |command| Launch::new([command]).set("control_socket", folder.path().join("control.sock"));
-    let (first, second) = (launch("serve").start(), launch("serve").start());
+    let first = launch("serve").start();
+    let second = launch("serve").start();
     drop(first);
     assert!(harness::eventually(|| launch("pause").output().status.success().then_some(())).is_some());
     second.until(|scrape| scrape.value("hopper_paused", &[]) == Some(1.0));

@@ -6,14 +6,14 @@ use std::time::Instant;
 use harness::eventually;
 use standin_nvml::{Quantity, Scenario, uuid};
 
-use crate::rig::{Rig, await_state, on_gpu, text};
+use crate::fixture::{Fixture, await_state, on_gpu, text};
 
 const THROUGHPUT: &str = "hopper_sm_throughput_ratio";
 
 #[test]
 fn each_gpu_gets_its_views_without_the_first_sample() {
-    let rig = Rig::new(Scenario::h100s(2));
-    let daemon = rig.sampling(&["serve"]).start();
+    let fixture = Fixture::new(Scenario::h100s(2));
+    let daemon = fixture.sampling(&["serve"]).start();
     let scrape = daemon.until(|scrape| scrape.all(THROUGHPUT, &[]).len() == 2);
     let stall = scrape.value("hopper_warp_stall_ratio", &[("gpu", "1"), ("reason", "long_scoreboard")]);
     for (value, expected) in [
@@ -27,9 +27,9 @@ fn each_gpu_gets_its_views_without_the_first_sample() {
 
 #[test]
 fn the_counters_are_held_a_tenth_of_the_time_at_most() {
-    let rig = Rig::new(Scenario::h100s(1));
+    let fixture = Fixture::new(Scenario::h100s(1));
     let start = Instant::now();
-    let daemon = rig.sampling(&["serve"]).start();
+    let daemon = fixture.sampling(&["serve"]).start();
     let held = |scrape: &_| on_gpu(scrape, "hopper_counters_held_seconds_total", 0);
     let first = held(&daemon.until(|scrape| held(scrape).is_some())).unwrap();
     daemon.until(|scrape| held(scrape) > Some(first));
@@ -39,24 +39,24 @@ fn the_counters_are_held_a_tenth_of_the_time_at_most() {
 
 #[test]
 fn a_workload_that_starts_after_the_daemon_does_not_wait_a_period() {
-    let rig = Rig::new(Scenario::h100s(1));
-    rig.node.edit(|node| node.gpus[0].set(Quantity::SmPercent, 0.0));
-    rig.libraries.set_mood("idle");
-    let daemon = rig.sampling(&["serve"]).set("counters.period", "1h").start();
+    let fixture = Fixture::new(Scenario::h100s(1));
+    fixture.node.edit(|node| node.gpus[0].set(Quantity::SmPercent, 0.0));
+    fixture.libraries.set_fault("idle");
+    let daemon = fixture.sampling(&["serve"]).set("counters.period", "1h").start();
     assert!(
         !daemon.until(|scrape| on_gpu(scrape, THROUGHPUT, 0) == Some(0.0)).has("hopper_warp_stall_ratio")
     );
-    rig.libraries.set_mood("");
-    rig.node.edit(|node| node.gpus[0].set(Quantity::SmPercent, 65.0));
+    fixture.libraries.set_fault("");
+    fixture.node.edit(|node| node.gpus[0].set(Quantity::SmPercent, 65.0));
     let scrape = daemon.until(|scrape| scrape.has("hopper_warp_stall_ratio"));
     assert!((on_gpu(&scrape, THROUGHPUT, 0).unwrap() - 0.08).abs() < 1e-9);
 }
 
 #[test]
 fn one_unsupported_counter_costs_only_its_own_series() {
-    let rig = Rig::new(Scenario::h100s(1));
-    rig.libraries.set_mood("no-stalls");
-    let daemon = rig.sampling(&["serve"]).start();
+    let fixture = Fixture::new(Scenario::h100s(1));
+    fixture.libraries.set_fault("no-stalls");
+    let daemon = fixture.sampling(&["serve"]).start();
     assert!(await_state(&daemon, "counters", 0, "degraded", "long_scoreboard").contains("13.4"));
     let scrape = daemon.until(|scrape| scrape.has(THROUGHPUT));
     assert!(scrape.has("hopper_l2_hit_ratio") && !scrape.has("hopper_warp_stall_ratio"));
@@ -64,21 +64,21 @@ fn one_unsupported_counter_costs_only_its_own_series() {
 
 #[test]
 fn a_chip_that_is_newer_than_cupti_is_sampled_too() {
-    let rig = Rig::new(Scenario::h100s(1));
-    rig.libraries.set_mood("future-chip");
-    let scrape = rig.sampling(&["serve"]).start().until(|scrape| scrape.has(THROUGHPUT));
+    let fixture = Fixture::new(Scenario::h100s(1));
+    fixture.libraries.set_fault("future-chip");
+    let scrape = fixture.sampling(&["serve"]).start().until(|scrape| scrape.has(THROUGHPUT));
     assert!((on_gpu(&scrape, THROUGHPUT, 0).unwrap() - 0.08).abs() < 1e-9);
 }
 
 #[test]
 fn without_sys_admin_or_cupti_the_other_views_go_on() {
-    let rig = Rig::new(Scenario::h100s(1));
-    for (mood, launch, reason) in [
-        ("unprivileged", rig.sampling(&["serve"]), "CAP_SYS_ADMIN"),
-        ("refused", rig.sampling(&["serve"]), "CAP_SYS_ADMIN"),
-        ("", rig.launch(&["serve"]), "cannot load libcupti"),
+    let fixture = Fixture::new(Scenario::h100s(1));
+    for (fault, launch, reason) in [
+        ("unprivileged", fixture.sampling(&["serve"]), "CAP_SYS_ADMIN"),
+        ("refused", fixture.sampling(&["serve"]), "CAP_SYS_ADMIN"),
+        ("", fixture.launch(&["serve"]), "cannot load libcupti"),
     ] {
-        rig.libraries.set_mood(mood);
+        fixture.libraries.set_fault(fault);
         let daemon = launch.start();
         await_state(&daemon, "counters", 0, "absent", reason);
         assert!(!daemon.until(|scrape| scrape.has("hopper_tensor_active_ratio")).has(THROUGHPUT));
@@ -87,24 +87,24 @@ fn without_sys_admin_or_cupti_the_other_views_go_on() {
 
 #[test]
 fn a_failing_child_costs_one_gpu_its_window_and_is_tried_again() {
-    for (mood, reason) in [("segfault", "SIGSEGV"), ("overflow", "overflowed"), ("busy", "another profiler")]
+    for (fault, reason) in [("segfault", "SIGSEGV"), ("overflow", "overflowed"), ("busy", "another profiler")]
     {
-        let rig = Rig::new(Scenario::h100s(2));
-        rig.libraries.set_mood(&format!("{mood} {}", uuid(0)));
-        let daemon = rig.sampling(&["serve"]).start();
+        let fixture = Fixture::new(Scenario::h100s(2));
+        fixture.libraries.set_fault(&format!("{fault} {}", uuid(0)));
+        let daemon = fixture.sampling(&["serve"]).start();
         await_state(&daemon, "counters", 0, "broken", reason);
         let scrape = daemon.until(|scrape| on_gpu(scrape, THROUGHPUT, 1).is_some());
         assert_eq!((on_gpu(&scrape, THROUGHPUT, 0), on_gpu(&scrape, "hopper_gpu_up", 0)), (None, Some(1.0)));
-        rig.libraries.set_mood("");
+        fixture.libraries.set_fault("");
         daemon.until(|scrape| on_gpu(scrape, THROUGHPUT, 0).is_some());
     }
 }
 
 #[test]
 fn wild_counters_are_dropped_and_counted() {
-    let rig = Rig::new(Scenario::h100s(1));
-    rig.libraries.set_mood("wild");
-    let scrape = rig.sampling(&["serve"]).start().until(|scrape| scrape.has("hopper_warp_stall_ratio"));
+    let fixture = Fixture::new(Scenario::h100s(1));
+    fixture.libraries.set_fault("wild");
+    let scrape = fixture.sampling(&["serve"]).start().until(|scrape| scrape.has("hopper_warp_stall_ratio"));
     assert!(!scrape.has(THROUGHPUT) && !scrape.has("hopper_l2_hit_ratio"));
     assert!(
         scrape.value("hopper_rejected_total", &[("source", "counters"), ("reason", "out_of_range")])
@@ -114,9 +114,9 @@ fn wild_counters_are_dropped_and_counted() {
 
 #[test]
 fn mig_is_left_alone() {
-    let rig = Rig::new(Scenario::h100s(1).sliced(2));
-    await_state(&rig.sampling(&["serve"]).start(), "counters", 1, "absent", "MIG");
-    assert!(rig.libraries.samplers().is_empty());
+    let fixture = Fixture::new(Scenario::h100s(1).sliced(2));
+    await_state(&fixture.sampling(&["serve"]).start(), "counters", 1, "absent", "MIG");
+    assert!(fixture.libraries.samplers().is_empty());
 }
 
 fn runs(pid: u32) -> bool {
@@ -125,25 +125,25 @@ fn runs(pid: u32) -> bool {
 
 #[test]
 fn a_pause_ends_a_hung_child_and_expires() {
-    let rig = Rig::new(Scenario::h100s(1));
-    rig.libraries.set_mood("hang");
-    let daemon = rig.sampling(&["serve"]).start();
-    let sampler = eventually(|| rig.libraries.samplers().pop()).unwrap();
+    let fixture = Fixture::new(Scenario::h100s(1));
+    fixture.libraries.set_fault("hang");
+    let daemon = fixture.sampling(&["serve"]).start();
+    let sampler = eventually(|| fixture.libraries.samplers().pop()).unwrap();
     let paused = daemon.control(&["pause", "--for", "1h"]);
     assert!(paused.status.success(), "{}", text(&paused));
-    assert!(!runs(sampler) && !rig.node.is_initialized());
+    assert!(!runs(sampler) && !fixture.node.is_initialized());
     daemon.until(|scrape| scrape.value("hopper_paused", &[]) == Some(1.0));
-    rig.libraries.set_mood("");
+    fixture.libraries.set_fault("");
     assert!(daemon.control(&["pause", "--for", "100ms"]).status.success());
     daemon.until(|scrape| scrape.value("hopper_paused", &[]) == Some(0.0) && scrape.has(THROUGHPUT));
 }
 
 #[test]
 fn the_child_does_not_outlive_a_killed_daemon() {
-    let rig = Rig::new(Scenario::h100s(1));
-    rig.libraries.set_mood("hang");
-    let daemon = rig.sampling(&["serve"]).start();
-    let sampler = eventually(|| rig.libraries.samplers().pop()).unwrap();
+    let fixture = Fixture::new(Scenario::h100s(1));
+    fixture.libraries.set_fault("hang");
+    let daemon = fixture.sampling(&["serve"]).start();
+    let sampler = eventually(|| fixture.libraries.samplers().pop()).unwrap();
     assert!(runs(sampler));
     drop(daemon);
     assert!(eventually(|| (!runs(sampler)).then_some(())).is_some());

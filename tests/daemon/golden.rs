@@ -5,7 +5,7 @@ use std::ffi::OsStr;
 
 use harness::{Launch, Scrape, eventually};
 
-use crate::rig::{in_repository, recording};
+use crate::fixture::{in_repository, recording};
 
 const VIEWS: [&str; 15] = [
     "sm_throughput",
@@ -53,7 +53,8 @@ fn assert_all_views(scrape: &Scrape, gpus: usize) {
 /// `UPDATE_GOLDEN=1 cargo test golden` rewrites the file. A series that leaves it is a broken promise.
 #[test]
 fn the_scrape_is_the_golden_one() {
-    let (scrape, path) = (at_end_of("decode-9"), in_repository("tests/data/golden/scrape.txt"));
+    let path = in_repository("tests/data/golden/scrape.txt");
+    let scrape = at_end_of("decode-9");
     if std::env::var_os("UPDATE_GOLDEN").is_some() {
         std::fs::write(&path, &scrape.text).unwrap();
     }

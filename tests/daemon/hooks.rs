@@ -13,7 +13,7 @@ use hopper_exporter::sample::Event;
 use hopper_protocol::{Kernel, Launch, Message, Request, StepReport, encode};
 use standin_nvml::Scenario;
 
-use crate::rig::{Rig, await_state, in_repository, on_gpu, samples, text};
+use crate::fixture::{Fixture, await_state, in_repository, on_gpu, samples, text};
 
 /// The layers' kernels, the output head and the sampler.
 const KERNELS_PER_STEP: u64 = 30;
@@ -42,16 +42,16 @@ static BUILT: LazyLock<PathBuf> = LazyLock::new(|| {
     folder
 });
 
-fn one_gpu() -> Rig {
-    Rig::new(Scenario::h100s(1))
+fn one_gpu() -> Fixture {
+    Fixture::new(Scenario::h100s(1))
 }
 
 /// `way` says how the host finds the driver's functions.
-fn start_host(rig: &Rig, way: &str, preload: Option<&str>) -> Host {
-    let mut command = rig.run(&[]);
+fn start_host(fixture: &Fixture, way: &str, preload: Option<&str>) -> Host {
+    let mut command = fixture.run(&[]);
     command.arg(BUILT.join(if way == "linked" { "linked-host" } else { "host" })).arg(way);
     command.env("LD_LIBRARY_PATH", &*BUILT).envs(preload.map(|name| ("LD_PRELOAD", BUILT.join(name))));
-    rig.start_host(command)
+    fixture.start_host(command)
 }
 
 /// This test in the daemon's place.
@@ -59,9 +59,9 @@ struct Asker(BufReader<UnixStream>);
 
 impl Asker {
     /// Returns once the host has obeyed `first`, and its probe has connected.
-    fn start(rig: &Rig, way: &str, first: &str) -> (Self, Host) {
-        let listener = UnixListener::bind(rig.socket()).unwrap();
-        let mut host = start_host(rig, way, None);
+    fn start(fixture: &Fixture, way: &str, first: &str) -> (Self, Host) {
+        let listener = UnixListener::bind(fixture.socket()).unwrap();
+        let mut host = start_host(fixture, way, None);
         host.order(first);
         let mut asker = Self(BufReader::new(listener.accept().unwrap().0));
         assert_eq!(asker.receive(), Message::Hello { version: 2 });
@@ -129,9 +129,9 @@ fn await_value(daemon: &Daemon, name: &str, value: f64) {
 #[test]
 fn every_step_of_every_thread_is_counted_however_the_driver_is_found() {
     for way in ["v1", "v2", "per-thread", "dlsym", "linked"] {
-        let rig = one_gpu();
-        let daemon = rig.launch(&["serve"]).start();
-        let mut host = start_host(&rig, way, None);
+        let fixture = one_gpu();
+        let daemon = fixture.launch(&["serve"]).start();
+        let mut host = start_host(&fixture, way, None);
         // A capture starts the probe. A step opens only at the thread's first launch.
         host.order("tensor-maps 1");
         await_value(&daemon, "hopper_counted_steps_total", 0.0);
@@ -154,8 +154,8 @@ fn every_step_of_every_thread_is_counted_however_the_driver_is_found() {
 #[test]
 fn times_and_shapes_are_the_kernels_own_in_each_kind_of_step() {
     for (order, graphs) in [("graph 4", 1), ("piecewise 4", 5), ("eager 4", 0)] {
-        let rig = one_gpu();
-        let (mut asker, host) = Asker::start(&rig, "v2", order);
+        let fixture = one_gpu();
+        let (mut asker, host) = Asker::start(&fixture, "v2", order);
         let step = asker.timed_step(KERNELS_PER_STEP);
         assert_true_times(&step);
         let mut numbers: Vec<_> =
@@ -170,8 +170,8 @@ fn times_and_shapes_are_the_kernels_own_in_each_kind_of_step() {
 
 #[test]
 fn a_stamped_clone_keeps_its_branches() {
-    let rig = one_gpu();
-    let (mut asker, host) = Asker::start(&rig, "v2", "branches 8");
+    let fixture = one_gpu();
+    let (mut asker, host) = Asker::start(&fixture, "v2", "branches 8");
     let step = asker.timed_step(KERNELS_PER_STEP + 1);
     assert_true_times(&step);
     assert_eq!(step[1].1.start_ns, step[2].1.start_ns);
@@ -181,11 +181,11 @@ fn a_stamped_clone_keeps_its_branches() {
 
 #[test]
 fn the_daemon_gets_views_roles_and_gaps() {
-    let rig = one_gpu();
-    let mut host = start_host(&rig, "v2", None);
+    let fixture = one_gpu();
+    let mut host = start_host(&fixture, "v2", None);
     // The daemon is absent at the capture.
     host.order("graph 1");
-    let daemon = rig.launch(&["serve"]).start();
+    let daemon = fixture.launch(&["serve"]).start();
     await_value(&daemon, "hopper_fragment_fill_ratio", 0.125);
     await_value(&daemon, "hopper_role_known_ratio", 1.0);
     // The kernels take 0.3 ms of a step that lasts over a millisecond.
@@ -193,7 +193,7 @@ fn the_daemon_gets_views_roles_and_gaps() {
     host.order("eager 4");
     await_value(&daemon, "hopper_fragment_fill_ratio", 0.5);
     drop(daemon);
-    let daemon = rig.launch(&["serve"]).start();
+    let daemon = fixture.launch(&["serve"]).start();
     host.order("slow-graph 2");
     await_value(&daemon, "hopper_fragment_fill_ratio", 0.25);
     assert_eq!(host.order("fork 100"), 0);
@@ -203,9 +203,9 @@ fn the_daemon_gets_views_roles_and_gaps() {
 
 #[test]
 fn a_rare_kind_of_step_is_timed_too() {
-    let rig = one_gpu();
-    let daemon = rig.launch(&["serve"]).start();
-    let mut host = start_host(&rig, "v2", None);
+    let fixture = one_gpu();
+    let daemon = fixture.launch(&["serve"]).start();
+    let mut host = start_host(&fixture, "v2", None);
     host.order("graph 8");
     host.order("prefill-every 20");
     daemon.until(|scrape| scrape.all("hopper_rows_fragment_fill_ratio", &[]).len() == 2);
@@ -214,8 +214,8 @@ fn a_rare_kind_of_step_is_timed_too() {
 
 #[test]
 fn an_updated_graph_runs_untouched() {
-    let rig = one_gpu();
-    let (mut asker, mut host) = Asker::start(&rig, "v2", "graph 8");
+    let fixture = one_gpu();
+    let (mut asker, mut host) = Asker::start(&fixture, "v2", "graph 8");
     asker.timed_step(KERNELS_PER_STEP);
     host.order("update 3");
     let clones = host.order("count clone-launches");
@@ -232,17 +232,17 @@ fn a_step_that_cannot_be_timed_is_counted_and_the_host_notices_nothing() {
         ("graph 8", "fail cuGraphInstantiateWithFlags", "could not be built"),
         ("graph 8", "fail cuGraphUpload", "could not be built"),
     ] {
-        let rig = one_gpu();
-        let (mut asker, mut host) = Asker::start(&rig, "v2", first);
+        let fixture = one_gpu();
+        let (mut asker, mut host) = Asker::start(&fixture, "v2", first);
         host.order(fault);
         asker.await_problem(reason);
         assert_eq!(host.order("count clone-launches"), 0, "{fault}");
         host.finish();
     }
     for (fault, reason) in [("cuModuleLoadData", "did not load"), ("cuGraphClone", "could not be cloned")] {
-        let rig = one_gpu();
-        let daemon = rig.launch(&["serve"]).start();
-        let mut host = start_host(&rig, "v2", None);
+        let fixture = one_gpu();
+        let daemon = fixture.launch(&["serve"]).start();
+        let mut host = start_host(&fixture, "v2", None);
         host.order(&format!("fail {fault}"));
         host.order("graph 8");
         await_state(&daemon, "probe", 0, "degraded", reason);
@@ -255,8 +255,8 @@ fn a_step_that_cannot_be_timed_is_counted_and_the_host_notices_nothing() {
 #[test]
 fn a_clone_that_fails_in_its_launch_leaves_the_work_done_once() {
     for fault in ["clone-launch", "cuMemcpyDtoHAsync_v2"] {
-        let rig = one_gpu();
-        let (mut asker, mut host) = Asker::start(&rig, "v2", "graph 8");
+        let fixture = one_gpu();
+        let (mut asker, mut host) = Asker::start(&fixture, "v2", "graph 8");
         asker.timed_step(KERNELS_PER_STEP);
         host.order(&format!("fail {fault}"));
         asker.report_when(|report| report.kinds.iter().any(|kind| kind.count > 10 && kind.timed.is_empty()));
@@ -266,8 +266,8 @@ fn a_clone_that_fails_in_its_launch_leaves_the_work_done_once() {
 
 #[test]
 fn a_launch_in_another_stream_waits_for_the_clone() {
-    let rig = one_gpu();
-    let (mut asker, mut host) = Asker::start(&rig, "v2", "graph 8");
+    let fixture = one_gpu();
+    let (mut asker, mut host) = Asker::start(&fixture, "v2", "graph 8");
     asker.timed_step(KERNELS_PER_STEP);
     assert_eq!(host.order("count event-waits"), 0);
     host.order("switch-after-clone 64");
@@ -277,9 +277,9 @@ fn a_launch_in_another_stream_waits_for_the_clone() {
 
 #[test]
 fn timing_goes_on_after_the_device_is_reset() {
-    let rig = one_gpu();
-    let daemon = rig.launch(&["serve"]).start();
-    let mut host = start_host(&rig, "v2", None);
+    let fixture = one_gpu();
+    let daemon = fixture.launch(&["serve"]).start();
+    let mut host = start_host(&fixture, "v2", None);
     host.order("graph 1");
     await_value(&daemon, "hopper_fragment_fill_ratio", 0.125);
     host.order("reset 4");
@@ -289,8 +289,8 @@ fn timing_goes_on_after_the_device_is_reset() {
 
 #[test]
 fn launches_that_are_no_model_are_timed_in_stretches_with_their_tensor_maps() {
-    let rig = one_gpu();
-    let (mut asker, mut host) = Asker::start(&rig, "v2", "tensor-maps 1");
+    let fixture = one_gpu();
+    let (mut asker, mut host) = Asker::start(&fixture, "v2", "tensor-maps 1");
     let report = std::thread::scope(|scope| {
         scope.spawn(|| host.order("tensor-maps 20000"));
         asker.report_when(|report| report.kinds.iter().any(|kind| !kind.timed.is_empty()))
@@ -303,8 +303,8 @@ fn launches_that_are_no_model_are_timed_in_stretches_with_their_tensor_maps() {
 
 #[test]
 fn nothing_is_timed_or_logged_unless_a_daemon_asks() {
-    let rig = one_gpu();
-    let (mut asker, mut host) = Asker::start(&rig, "v2", "graph 8");
+    let fixture = one_gpu();
+    let (mut asker, mut host) = Asker::start(&fixture, "v2", "graph 8");
     eventually(|| (host.order("count steps") > 300).then_some(())).unwrap();
     assert_eq!((host.order("count legacy-stamps"), host.order("logging")), (0, 0));
     asker.ask(Request::Steps { millis: 200 });
@@ -316,8 +316,8 @@ fn nothing_is_timed_or_logged_unless_a_daemon_asks() {
 
 #[test]
 fn an_earlier_daemon_gets_a_window_on_the_hosts_clock() {
-    let rig = one_gpu();
-    let (mut asker, mut host) = Asker::start(&rig, "v2", "graph 8");
+    let fixture = one_gpu();
+    let (mut asker, mut host) = Asker::start(&fixture, "v2", "graph 8");
     eventually(|| (host.order("count steps") > 50).then_some(())).unwrap();
     let asked = UNIX_EPOCH.elapsed().unwrap().as_nanos() as u64;
     let [Message::Trace(window)] = &asker.ask(Request::Trace { millis: 500 })[..] else {
@@ -331,11 +331,11 @@ fn an_earlier_daemon_gets_a_window_on_the_hosts_clock() {
 
 #[test]
 fn counters_by_role_get_their_trace_and_range_counters_name_their_remedy() {
-    let rig = one_gpu();
-    let file = rig.folder.path().join("roles.gz");
-    let launch = rig.sampling(&["record", file.to_str().unwrap(), "--listen", "127.0.0.1:0"]);
+    let fixture = one_gpu();
+    let file = fixture.folder.path().join("roles.gz");
+    let launch = fixture.sampling(&["record", file.to_str().unwrap(), "--listen", "127.0.0.1:0"]);
     let recorder = launch.set("range.enabled", "true").start();
-    let mut host = start_host(&rig, "v2", None);
+    let mut host = start_host(&fixture, "v2", None);
     host.order("graph 8");
     await_value(&recorder, "hopper_fragment_fill_ratio", 1.0);
     let has_trace =
@@ -347,9 +347,9 @@ fn counters_by_role_get_their_trace_and_range_counters_name_their_remedy() {
 
 #[test]
 fn it_lives_beside_another_hook_and_counts_each_launch_once() {
-    let rig = one_gpu();
-    let daemon = rig.launch(&["serve"]).start();
-    let mut host = start_host(&rig, "dlsym", Some("libother.so"));
+    let fixture = one_gpu();
+    let daemon = fixture.launch(&["serve"]).start();
+    let mut host = start_host(&fixture, "dlsym", Some("libother.so"));
     host.order("tensor-maps 1");
     await_value(&daemon, "hopper_counted_steps_total", 0.0);
     host.order("threads 201");
@@ -361,11 +361,15 @@ fn it_lives_beside_another_hook_and_counts_each_launch_once() {
 
 #[test]
 fn it_does_nothing_in_a_process_that_never_uses_cuda() {
-    let rig = one_gpu();
-    let listener = UnixListener::bind(rig.socket()).unwrap();
+    let fixture = one_gpu();
+    let listener = UnixListener::bind(fixture.socket()).unwrap();
     listener.set_nonblocking(true).unwrap();
-    let output =
-        rig.run(&[]).arg(BUILT.join("no-cuda")).env("LD_PRELOAD", BUILT.join("libnext.so")).output().unwrap();
+    let output = fixture
+        .run(&[])
+        .arg(BUILT.join("no-cuda"))
+        .env("LD_PRELOAD", BUILT.join("libnext.so"))
+        .output()
+        .unwrap();
     assert_eq!((output.status.code(), text(&output)), (Some(0), String::new()));
     assert!(listener.accept().is_err());
 }

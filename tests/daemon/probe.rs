@@ -6,24 +6,24 @@ use harness::{Daemon, Host, eventually};
 use hopper_exporter::sample::Event;
 use standin_nvml::Scenario;
 
-use crate::rig::{Rig, await_state, in_repository, on_gpu, samples, text};
+use crate::fixture::{Fixture, await_state, in_repository, on_gpu, samples, text};
 
-fn compile(rig: &Rig, source: &str, output: &Path, options: &[&str]) {
-    let folder = format!("-L{}", rig.libraries.folder.display());
+fn compile(fixture: &Fixture, source: &str, output: &Path, options: &[&str]) {
+    let folder = format!("-L{}", fixture.libraries.folder.display());
     let source = in_repository("tests/standin/cupti").join(source);
     harness::compile(&source, output, &[&[&folder, "-l:libcupti.so.13"], options].concat());
 }
 
 /// The host obeys `first` before CUDA starts.
-fn start_host(rig: &Rig, first: Option<&str>) -> Host {
-    let program = rig.folder.path().join("host");
+fn start_host(fixture: &Fixture, first: Option<&str>) -> Host {
+    let program = fixture.folder.path().join("host");
     if !program.exists() {
         // As PyTorch is linked: the probe must get past imports that are read-only.
-        compile(rig, "host.c", &program, &["-ldl", "-Wl,-z,relro,-z,now"]);
+        compile(fixture, "host.c", &program, &["-ldl", "-Wl,-z,relro,-z,now"]);
     }
-    let mut command = rig.run(&["--cupti"]);
-    command.arg(program).args(first).envs(rig.libraries.environment());
-    rig.start_host(command)
+    let mut command = fixture.run(&["--cupti"]);
+    command.arg(program).args(first).envs(fixture.libraries.environment());
+    fixture.start_host(command)
 }
 
 #[track_caller]
@@ -33,17 +33,17 @@ fn await_fill(daemon: &Daemon, fill: f64) {
     });
 }
 
-fn one_gpu() -> Rig {
-    Rig::new(Scenario::h100s(1))
+fn one_gpu() -> Fixture {
+    Fixture::new(Scenario::h100s(1))
 }
 
 #[test]
 fn shapes_come_from_captures_and_from_eager_calls() {
-    let rig = one_gpu();
-    let mut host = start_host(&rig, None);
+    let fixture = one_gpu();
+    let mut host = start_host(&fixture, None);
     // The daemon is absent at the capture.
     host.order("graph 1");
-    let daemon = rig.launch(&["serve"]).start();
+    let daemon = fixture.launch(&["serve"]).start();
     await_fill(&daemon, 0.125);
     host.order("eager 4");
     await_fill(&daemon, 0.5);
@@ -56,21 +56,21 @@ fn shapes_come_from_captures_and_from_eager_calls() {
 
 #[test]
 fn data_flows_again_after_the_daemon_is_killed_inside_a_window() {
-    let rig = one_gpu();
-    let mut host = start_host(&rig, None);
+    let fixture = one_gpu();
+    let mut host = start_host(&fixture, None);
     host.order("graph 2");
-    let first = rig.launch(&["serve"]).start();
+    let first = fixture.launch(&["serve"]).start();
     host.order("await-window");
     drop(first);
-    await_fill(&rig.launch(&["serve"]).start(), 0.25);
+    await_fill(&fixture.launch(&["serve"]).start(), 0.25);
     host.finish();
 }
 
 #[test]
 fn a_window_may_hold_a_capture_a_fork_and_an_exit() {
-    let rig = one_gpu();
-    let daemon = rig.launch(&["serve"]).start();
-    let mut host = start_host(&rig, None);
+    let fixture = one_gpu();
+    let daemon = fixture.launch(&["serve"]).start();
+    let mut host = start_host(&fixture, None);
     host.order("await-window");
     // It would outlast the window, and the stand-in ends the host if tracing is toggled meanwhile.
     host.order("slow-graph 4");
@@ -83,9 +83,9 @@ fn a_window_may_hold_a_capture_a_fork_and_an_exit() {
 
 #[test]
 fn a_profiler_gets_cupti_even_inside_a_window() {
-    let rig = one_gpu();
-    let daemon = rig.launch(&["serve"]).start();
-    let mut host = start_host(&rig, None);
+    let fixture = one_gpu();
+    let daemon = fixture.launch(&["serve"]).start();
+    let mut host = start_host(&fixture, None);
     host.order("eager 8");
     host.order("await-window");
     assert_eq!(host.order("profiler"), 0, "its subscription failed, or tracing was left on");
@@ -95,23 +95,23 @@ fn a_profiler_gets_cupti_even_inside_a_window() {
 
 #[test]
 fn it_stands_down_for_an_earlier_profiler_and_for_an_old_cupti() {
-    for (mood, first, reason) in
+    for (fault, first, reason) in
         [("", Some("profiler"), "another profiler"), ("old", None, "older than 13.0.85")]
     {
-        let rig = one_gpu();
-        rig.libraries.set_mood(mood);
-        let host = start_host(&rig, first);
-        await_state(&rig.launch(&["serve"]).start(), "probe", 0, "absent", reason);
+        let fixture = one_gpu();
+        fixture.libraries.set_fault(fault);
+        let host = start_host(&fixture, first);
+        await_state(&fixture.launch(&["serve"]).start(), "probe", 0, "absent", reason);
         host.finish();
     }
 }
 
 #[test]
 fn two_processes_add_up_and_have_no_range_window() {
-    let rig = one_gpu();
-    let daemon = rig.launch(&["serve"]).set("range.enabled", "true").start();
+    let fixture = one_gpu();
+    let daemon = fixture.launch(&["serve"]).set("range.enabled", "true").start();
     let hosts = ["eager 1", "eager 8"].map(|order| {
-        let mut host = start_host(&rig, None);
+        let mut host = start_host(&fixture, None);
         host.order(order);
         host
     });
@@ -125,14 +125,14 @@ fn two_processes_add_up_and_have_no_range_window() {
 
 #[test]
 fn a_range_window_gives_every_stall_reason_or_says_why_not() {
-    let rig = one_gpu();
-    let daemon = rig.launch(&["serve"]).set("range.enabled", "true").set("range.window", "50ms").start();
-    let mut host = start_host(&rig, None);
+    let fixture = one_gpu();
+    let daemon = fixture.launch(&["serve"]).set("range.enabled", "true").set("range.window", "50ms").start();
+    let mut host = start_host(&fixture, None);
     host.order("graph 8");
     await_fill(&daemon, 1.0);
-    rig.libraries.set_mood("unprivileged");
+    fixture.libraries.set_fault("unprivileged");
     assert!(text(&daemon.control(&["range"])).contains("no privilege"));
-    rig.libraries.set_mood("");
+    fixture.libraries.set_fault("");
     assert!(daemon.control(&["range"]).status.success());
     let scrape = daemon.until(|scrape| scrape.all("hopper_range_tensor_operations_total", &[]).len() == 3);
     let stalls = scrape.all("hopper_range_warp_stall_ratio", &[]);
@@ -144,19 +144,19 @@ fn a_range_window_gives_every_stall_reason_or_says_why_not() {
 
 #[test]
 fn a_profiler_that_is_loaded_later_gets_cupti_with_no_daemon() {
-    let rig = one_gpu();
-    compile(&rig, "profiler.c", &rig.libraries.folder.join("libprofiler.so"), &["-shared", "-fPIC"]);
-    let mut host = start_host(&rig, None);
+    let fixture = one_gpu();
+    compile(&fixture, "profiler.c", &fixture.libraries.folder.join("libprofiler.so"), &["-shared", "-fPIC"]);
+    let mut host = start_host(&fixture, None);
     assert_eq!(host.order("late-profiler"), 0);
     host.finish();
 }
 
 #[test]
 fn a_role_window_has_every_sample_in_order_and_a_trace() {
-    let rig = one_gpu();
-    let file = rig.folder.path().join("roles.gz");
-    let recorder = rig.sampling(&["record", file.to_str().unwrap(), "--listen", "127.0.0.1:0"]).start();
-    let mut host = start_host(&rig, None);
+    let fixture = one_gpu();
+    let file = fixture.folder.path().join("roles.gz");
+    let recorder = fixture.sampling(&["record", file.to_str().unwrap(), "--listen", "127.0.0.1:0"]).start();
+    let mut host = start_host(&fixture, None);
     host.order("graph 8");
     await_fill(&recorder, 1.0);
     let found = eventually(|| {
@@ -173,11 +173,11 @@ fn a_role_window_has_every_sample_in_order_and_a_trace() {
 
 #[test]
 fn it_traces_only_in_the_windows_that_it_is_asked_for() {
-    let rig = one_gpu();
-    let mut host = start_host(&rig, None);
+    let fixture = one_gpu();
+    let mut host = start_host(&fixture, None);
     host.order("eager 8");
     assert_eq!(host.order("traced-steps 300"), 0);
-    let _daemon = rig.launch(&["serve"]).set("probe.period", "1h").set("probe.window", "1s").start();
+    let _daemon = fixture.launch(&["serve"]).set("probe.period", "1h").set("probe.window", "1s").start();
     host.order("await-window");
     host.order("await-rest");
     assert_eq!(host.order("traced-steps 300"), 0);
@@ -186,9 +186,9 @@ fn it_traces_only_in_the_windows_that_it_is_asked_for() {
 
 #[test]
 fn a_profiler_that_starts_inside_a_capture_finds_tracing_off() {
-    let rig = one_gpu();
-    let daemon = rig.launch(&["serve"]).set("probe.period", "10s").set("probe.window", "2s").start();
-    let mut host = start_host(&rig, None);
+    let fixture = one_gpu();
+    let daemon = fixture.launch(&["serve"]).set("probe.period", "10s").set("probe.window", "2s").start();
+    let mut host = start_host(&fixture, None);
     host.order("await-window");
     assert_eq!(host.order("profiler-in-capture"), 0);
     await_state(&daemon, "probe", 0, "absent", "another profiler");
@@ -197,9 +197,9 @@ fn a_profiler_that_starts_inside_a_capture_finds_tracing_off() {
 
 #[test]
 fn a_profiler_ends_a_range_pass() {
-    let rig = one_gpu();
-    let daemon = rig.launch(&["serve"]).set("range.enabled", "true").set("range.window", "2s").start();
-    let mut host = start_host(&rig, None);
+    let fixture = one_gpu();
+    let daemon = fixture.launch(&["serve"]).set("range.enabled", "true").set("range.window", "2s").start();
+    let mut host = start_host(&fixture, None);
     host.order("graph 8");
     await_fill(&daemon, 1.0);
     std::thread::scope(|scope| {
@@ -212,9 +212,9 @@ fn a_profiler_ends_a_range_pass() {
 
 #[test]
 fn a_failed_end_of_a_capture_ends_no_other() {
-    let rig = one_gpu();
-    let daemon = rig.launch(&["serve"]).start();
-    let mut host = start_host(&rig, None);
+    let fixture = one_gpu();
+    let daemon = fixture.launch(&["serve"]).start();
+    let mut host = start_host(&fixture, None);
     host.order("await-window");
     // The stand-in ends the host if a window starts during the capture.
     host.order("graph-with-failed-end 4");
@@ -224,9 +224,9 @@ fn a_failed_end_of_a_capture_ends_no_other() {
 
 #[test]
 fn a_cupti_that_is_refused_leaves_room_for_the_frameworks() {
-    let rig = one_gpu();
-    rig.libraries.set_mood("old");
-    let [toolkit, wheel] = ["toolkit", "wheel"].map(|name| rig.folder.path().join(name));
+    let fixture = one_gpu();
+    fixture.libraries.set_fault("old");
+    let [toolkit, wheel] = ["toolkit", "wheel"].map(|name| fixture.folder.path().join(name));
     let source = in_repository("tests/standin/cupti/second_cupti.c");
     let library = ["-shared", "-fPIC", "-Wl,-soname,libcupti.so.13"];
     std::fs::create_dir(&toolkit).unwrap();
@@ -236,12 +236,12 @@ fn a_cupti_that_is_refused_leaves_room_for_the_frameworks() {
     let search = format!("-L{}", wheel.display());
     let framework = ["-shared", "-fPIC", "-DFRAMEWORK", &search, "-l:libcupti.so.13", "-Wl,-rpath,$ORIGIN"];
     harness::compile(&source, &wheel.join("libframework.so"), &framework);
-    harness::compile(&source, &rig.folder.path().join("host"), &["-ldl"]);
-    std::fs::rename(rig.libraries.folder.join("libcublasLt.so.13"), toolkit.join("libcublasLt.so.13"))
+    harness::compile(&source, &fixture.folder.path().join("host"), &["-ldl"]);
+    std::fs::rename(fixture.libraries.folder.join("libcublasLt.so.13"), toolkit.join("libcublasLt.so.13"))
         .unwrap();
-    std::fs::remove_file(rig.libraries.cupti()).unwrap();
+    std::fs::remove_file(fixture.libraries.cupti()).unwrap();
 
-    let mut command = rig.run(&["--cupti"]);
-    command.arg("./host").current_dir(rig.folder.path()).envs(rig.libraries.environment());
+    let mut command = fixture.run(&["--cupti"]);
+    command.arg("./host").current_dir(fixture.folder.path()).envs(fixture.libraries.environment());
     assert_eq!(text(&command.output().unwrap()), "the framework loads\n");
 }

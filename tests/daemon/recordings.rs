@@ -13,7 +13,7 @@ use hopper_exporter::store::Store;
 use proptest::prelude::*;
 use standin_nvml::Scenario;
 
-use crate::rig::{Rig, damage, on_gpu, recording, samples, seeded, text};
+use crate::fixture::{Fixture, damage, on_gpu, recording, samples, seeded, text};
 
 fn read(bytes: &[u8]) -> Result<Vec<Sample>, String> {
     Reader::new("file".into(), Cursor::new(bytes.to_vec()))
@@ -33,7 +33,8 @@ fn released_recordings_lose_nothing() {
     for name in
         ["decode-1", "decode-8", "decode-9", "decode-32", "prefill", "idle", "small-eager", "range-fp8"]
     {
-        let (lines, samples) = (plain(name), samples(&recording(name)));
+        let lines = plain(name);
+        let samples = samples(&recording(name));
         assert_eq!(samples.len(), lines.lines().count() - 1);
         for (line, sample) in lines.lines().skip(1).zip(samples) {
             let event = line.split_once("\"event\":").unwrap().1.strip_suffix('}').unwrap();
@@ -44,10 +45,10 @@ fn released_recordings_lose_nothing() {
 
 #[test]
 fn what_is_recorded_replays_alone_or_from_a_running_daemon() {
-    let rig = Rig::new(Scenario::h100s(2));
+    let fixture = Fixture::new(Scenario::h100s(2));
     let [alone, tapped] =
-        ["alone.gz", "tapped.gz"].map(|name| rig.folder.path().join(name).display().to_string());
-    let mut recorder = rig.sampling(&["record", &alone, "--listen", "127.0.0.1:0"]).start();
+        ["alone.gz", "tapped.gz"].map(|name| fixture.folder.path().join(name).display().to_string());
+    let mut recorder = fixture.sampling(&["record", &alone, "--listen", "127.0.0.1:0"]).start();
     let live = recorder.until(|scrape| scrape.all("hopper_sm_throughput_ratio", &[]).len() == 2);
     assert!(
         text(&recorder.control(&["record", &tapped, "--duration", "2s"])).contains("from the running daemon")
@@ -67,14 +68,15 @@ fn what_is_recorded_replays_alone_or_from_a_running_daemon() {
         );
     }
     let before = fs::read(&alone).unwrap();
-    assert!(text(&rig.launch(&["record", &alone]).output()).contains("exists"));
+    assert!(text(&fixture.launch(&["record", &alone]).output()).contains("exists"));
     assert_eq!(fs::read(&alone).unwrap(), before);
 }
 
 #[test]
 fn when_the_disk_fills_what_was_written_opens() {
-    let rig = Rig::new(Scenario::h100s(8));
-    let (daemon, file) = (rig.launch(&["serve"]).start(), rig.folder.path().join("full.gz"));
+    let fixture = Fixture::new(Scenario::h100s(8));
+    let daemon = fixture.launch(&["serve"]).start();
+    let file = fixture.folder.path().join("full.gz");
     daemon.until(|scrape| scrape.all("hopper_power_watts", &[]).len() == 8);
     // A write past this size fails, as one to a full disk does.
     let mut limited = std::process::Command::new("sh");
@@ -93,9 +95,11 @@ fn when_the_disk_fills_what_was_written_opens() {
 
 #[test]
 fn recording_stops_at_its_size_limit() {
-    let rig = Rig::new(Scenario::h100s(8));
-    let file = rig.folder.path().join("small.gz");
-    assert!(rig.launch(&["record", file.to_str().unwrap(), "--max-bytes", "2000"]).output().status.success());
+    let fixture = Fixture::new(Scenario::h100s(8));
+    let file = fixture.folder.path().join("small.gz");
+    assert!(
+        fixture.launch(&["record", file.to_str().unwrap(), "--max-bytes", "2000"]).output().status.success()
+    );
     assert!((2000..4000).contains(&fs::metadata(&file).unwrap().len()));
     assert_eq!(summarize(&file).unwrap().gpus.len(), 8);
 }
@@ -113,7 +117,8 @@ fn a_recording_cut_anywhere_gives_its_first_samples() {
 
 #[test]
 fn a_recording_under_way_opens_as_it_was() {
-    let (bytes, file) = (fs::read(recording("prefill")).unwrap(), tempfile::NamedTempFile::new().unwrap());
+    let bytes = fs::read(recording("prefill")).unwrap();
+    let file = tempfile::NamedTempFile::new().unwrap();
     let first = &bytes[..bytes.len() / 2];
     fs::write(&file, first).unwrap();
     let reader = Reader::open(file.path()).unwrap();
@@ -123,8 +128,10 @@ fn a_recording_under_way_opens_as_it_was() {
 
 #[test]
 fn joined_and_unpacked_recordings_open() {
-    let (bytes, text) = (fs::read(recording("idle")).unwrap(), plain("idle"));
-    let (one, two) = (read(&bytes).unwrap(), read(&bytes.repeat(2)).unwrap());
+    let bytes = fs::read(recording("idle")).unwrap();
+    let text = plain("idle");
+    let one = read(&bytes).unwrap();
+    let two = read(&bytes.repeat(2)).unwrap();
     assert!(two.len() == 2 * one.len() && two[one.len()].at > two[one.len() - 1].at);
     assert_eq!(read(format!("\u{feff}{}\n", text.replace('\n', "\r\n")).as_bytes()).unwrap(), one);
 }
@@ -150,7 +157,8 @@ fn a_damaged_recording_is_refused_or_served_without_a_panic() {
     let sound = plain("idle");
     proptest!(seeded(300), |(edits in prop::collection::vec(any::<(prop::sample::Index, u8)>(), 1..6))| {
         if let Ok(reader) = Reader::new("file".into(), Cursor::new(damage(sound.as_bytes(), &edits))) {
-            let (mut store, mut end) = (Store::new(reader.periods(), true), 0.0);
+            let mut store = Store::new(reader.periods(), true);
+            let mut end = 0.0;
             for sample in reader.flatten() {
                 prop_assert!(sample.at >= end);
                 store.apply(&sample);
@@ -165,9 +173,9 @@ fn a_damaged_recording_is_refused_or_served_without_a_panic() {
 
 #[test]
 fn a_window_from_before_the_recording_is_not_in_it() {
-    let rig = Rig::new(Scenario::h100s(1));
-    let (daemon, file) =
-        (rig.sampling(&["serve"]).set("counters.period", "1h").start(), rig.folder.path().join("late.gz"));
+    let fixture = Fixture::new(Scenario::h100s(1));
+    let daemon = fixture.sampling(&["serve"]).set("counters.period", "1h").start();
+    let file = fixture.folder.path().join("late.gz");
     daemon.until(|scrape| scrape.has("hopper_sm_throughput_ratio"));
     assert!(daemon.control(&["record", file.to_str().unwrap(), "--duration", "1s"]).status.success());
     let recorded = summarize(&file).unwrap().gpus.remove(0);
@@ -176,7 +184,8 @@ fn a_window_from_before_the_recording_is_not_in_it() {
 
 #[test]
 fn every_lap_of_a_replay_is_the_file_as_it_was_opened() {
-    let (bytes, lap) = (fs::read(recording("idle")).unwrap(), samples(&recording("idle")));
+    let bytes = fs::read(recording("idle")).unwrap();
+    let lap = samples(&recording("idle"));
     let other = fs::read(recording("prefill")).unwrap();
     let grow = |path: &Path| fs::File::options().append(true).open(path).unwrap().write_all(&other).unwrap();
     for change in [&grow as &dyn Fn(&Path), &|path| fs::remove_file(path).unwrap()] {

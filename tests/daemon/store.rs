@@ -11,7 +11,7 @@ use hopper_exporter::view::View;
 use hopper_protocol::{Message, TraceWindow};
 use proptest::prelude::*;
 
-use crate::rig::{damage, seeded, short_window};
+use crate::fixture::{damage, seeded, short_window};
 
 const PERIODS: Periods = Periods { interval: 5.0, counters: 90.0, roles: 600.0, probe: 30.0, range: 0.0 };
 
@@ -46,12 +46,14 @@ impl Node {
     }
 
     fn counters(&mut self, at: f64, values: &[(Counter, f64)]) {
-        let (uuid, values) = ("GPU-a".into(), values.iter().copied().collect());
+        let uuid = "GPU-a".into();
+        let values = values.iter().copied().collect();
         self.at(at, Event::Counters(CounterWindow { uuid, seconds: 1.0, held_seconds: 1.5, values }));
     }
 
     fn read(&mut self, at: f64, sm_active: f64) {
-        let (device, values) = (DeviceId::gpu("GPU-a"), [(Field::SmActive, sm_active)].into());
+        let device = DeviceId::gpu("GPU-a");
+        let values = [(Field::SmActive, sm_active)].into();
         self.at(
             at,
             Event::Reading(Reading { source: Source::Nvml, device, seconds: 5.0, values, pids: None }),
@@ -107,9 +109,12 @@ fn an_only_holder_gets_unattributed_data_but_not_another_pods() {
 
 #[test]
 fn churn_in_pods_processes_and_kernels_adds_no_series() {
-    let (mut node, window) = (Node::new(), short_window(8));
+    let mut node = Node::new();
+    let window = short_window(8);
     let sizes = (0..200_u32).map(|round| {
-        let (at, pod, mut window) = (f64::from(round) * 70.0, format!("pod-{round}"), window.clone());
+        let at = f64::from(round) * 70.0;
+        let pod = format!("pod-{round}");
+        let mut window = window.clone();
         window.kernels[0].name.push_str(&pod);
         node.pods(at, &[&pod]);
         node.trace(at, round.into(), Some(&pod), window);
@@ -163,9 +168,11 @@ fn an_idle_windows_zeros_do_not_stand_for_work() {
 
 #[test]
 fn work_that_no_gpu_could_do_stays_out_of_the_totals() {
-    let (mut node, mut window) = (Node::new(), short_window(8));
+    let mut node = Node::new();
+    let mut window = short_window(8);
     for gemm in window.kernels.iter_mut().filter_map(|kernel| kernel.gemm.as_mut()) {
-        (gemm.k, gemm.batch) = (1 << 30, 1 << 30);
+        gemm.k = 1 << 30;
+        gemm.batch = 1 << 30;
     }
     node.trace(0.0, 1, None, window);
     assert_eq!((node.device(0.0).trace_totals, node.0.snapshot(0.0).rejected.len()), (None, 1));
@@ -173,7 +180,9 @@ fn work_that_no_gpu_could_do_stays_out_of_the_totals() {
 
 #[test]
 fn the_outcome_of_a_range_window_expires() {
-    let (mut node, none, failed) = (Node::new(), Health::absent("none", ""), Health::broken("failed", ""));
+    let mut node = Node::new();
+    let none = Health::absent("none", "");
+    let failed = Health::broken("failed", "");
     node.at(0.0, Event::Status { source: Source::Range, device: None, health: none.clone() });
     node.at(
         0.0,

@@ -7,15 +7,16 @@ use harness::{Daemon, eventually};
 use hopper_protocol::{MAX_KERNELS, MAX_MESSAGE_BYTES, Message, TraceWindow, encode};
 use standin_nvml::{Scenario, mig_uuid, uuid};
 
-use crate::rig::{Rig, on_gpu, short_window};
+use crate::fixture::{Fixture, on_gpu, short_window};
 
 const FILL: &str = "hopper_fragment_fill_ratio";
 
 struct Tenant(BufReader<UnixStream>);
 
 impl Tenant {
-    fn connect(rig: &Rig) -> Self {
-        let mut tenant = Self(BufReader::new(eventually(|| UnixStream::connect(rig.socket()).ok()).unwrap()));
+    fn connect(fixture: &Fixture) -> Self {
+        let mut tenant =
+            Self(BufReader::new(eventually(|| UnixStream::connect(fixture.socket()).ok()).unwrap()));
         tenant.write(b"{\"hello\":{\"version\":1}}\n");
         tenant
     }
@@ -37,15 +38,15 @@ impl Tenant {
 }
 
 /// This process runs on GPU 0 of two.
-fn rig() -> Rig {
+fn fixture() -> Fixture {
     let mut scenario = Scenario::h100s(2);
     scenario.gpus[0].pids.push(std::process::id());
-    Rig::new(scenario)
+    Fixture::new(scenario)
 }
 
 /// A long period, so that one window stands through a test.
-fn start(rig: &Rig) -> Daemon {
-    rig.launch(&["serve"]).set("probe.period", "1h").start()
+fn start(fixture: &Fixture) -> Daemon {
+    fixture.launch(&["serve"]).set("probe.period", "1h").start()
 }
 
 fn trace(uuid: &str, change: impl FnOnce(&mut TraceWindow)) -> Vec<u8> {
@@ -63,9 +64,9 @@ fn await_rejections(daemon: &Daemon, reason: &str, count: f64) {
 
 #[test]
 fn data_counts_only_for_a_gpu_that_the_process_uses() {
-    let rig = rig();
-    let daemon = start(&rig);
-    let mut tenant = Tenant::connect(&rig);
+    let fixture = fixture();
+    let daemon = start(&fixture);
+    let mut tenant = Tenant::connect(&fixture);
     tenant.answer(&[uuid(1), uuid(7), uuid(0)].map(|uuid| trace(&uuid, |_| {})).concat());
     await_rejections(&daemon, "foreign_gpu", 2.0);
     let scrape = daemon.until(|scrape| scrape.has(FILL));
@@ -76,9 +77,9 @@ fn data_counts_only_for_a_gpu_that_the_process_uses() {
 fn under_mig_the_instance_gets_the_views_by_its_own_sm_count() {
     let mut scenario = Scenario::h100s(1).sliced(2);
     scenario.gpus[0].instances.as_mut().unwrap()[1].pids.push(std::process::id());
-    let rig = Rig::new(scenario);
-    let daemon = start(&rig);
-    let mut tenant = Tenant::connect(&rig);
+    let fixture = Fixture::new(scenario);
+    let daemon = start(&fixture);
+    let mut tenant = Tenant::connect(&fixture);
     tenant.answer(&[1, 2].map(|id| trace(&mig_uuid(0, id), |window| window.limits.sms = 1)).concat());
     let scrape = daemon.until(|scrape| scrape.has(FILL));
     let coverage = scrape.all("hopper_sm_coverage_ratio", &[]);
@@ -87,8 +88,8 @@ fn under_mig_the_instance_gets_the_views_by_its_own_sm_count() {
 
 #[test]
 fn each_limit_ends_the_connection_and_is_counted() {
-    let rig = rig();
-    let daemon = start(&rig);
+    let fixture = fixture();
+    let daemon = start(&fixture);
     let own = |change: fn(&mut TraceWindow)| trace(&uuid(0), change);
     for (bytes, reason, count) in [
         (vec![b' '; MAX_MESSAGE_BYTES + 1], "too_large", 1.0),
@@ -100,12 +101,12 @@ fn each_limit_ends_the_connection_and_is_counted() {
         (b"\xff{\n".into(), "malformed", 3.0),
         (own(|_| {}).repeat(30), "too_fast", 1.0),
     ] {
-        let mut tenant = Tenant::connect(&rig);
+        let mut tenant = Tenant::connect(&fixture);
         tenant.answer(&bytes);
         tenant.await_hang_up();
         await_rejections(&daemon, reason, count);
     }
-    let mut unasked = Tenant::connect(&rig);
+    let mut unasked = Tenant::connect(&fixture);
     unasked.answer(b"");
     unasked.write(&own(|_| {}));
     await_rejections(&daemon, "too_fast", 2.0);
@@ -114,29 +115,29 @@ fn each_limit_ends_the_connection_and_is_counted() {
 
 #[test]
 fn a_process_gets_two_connections() {
-    let rig = rig();
-    let daemon = start(&rig);
-    let _kept = [Tenant::connect(&rig), Tenant::connect(&rig)];
-    Tenant::connect(&rig).await_hang_up();
+    let fixture = fixture();
+    let daemon = start(&fixture);
+    let _kept = [Tenant::connect(&fixture), Tenant::connect(&fixture)];
+    Tenant::connect(&fixture).await_hang_up();
     await_rejections(&daemon, "too_many_connections", 1.0);
 }
 
 #[test]
 fn what_a_later_probe_adds_is_skipped() {
-    let rig = rig();
-    let daemon = start(&rig);
+    let fixture = fixture();
+    let daemon = start(&fixture);
     let later =
         String::from_utf8(trace(&uuid(0), |_| {})).unwrap().replace("\"grid\"", "\"new\":[1],\"grid\"");
-    let mut tenant = Tenant::connect(&rig);
+    let mut tenant = Tenant::connect(&fixture);
     tenant.answer(format!("{{\"novelty\":{{}}}}\n{later}").as_bytes());
     assert!(!daemon.until(|scrape| scrape.has(FILL)).has("hopper_rejected_total"));
 }
 
 #[test]
 fn a_workload_that_never_answers_does_not_hold_up_a_pause() {
-    let rig = rig();
-    let daemon = start(&rig);
-    let mut frozen = Tenant::connect(&rig);
+    let fixture = fixture();
+    let daemon = start(&fixture);
+    let mut frozen = Tenant::connect(&fixture);
     assert!(frozen.0.read_line(&mut String::new()).unwrap() > 0);
     assert!(daemon.control(&["pause"]).status.success());
 }

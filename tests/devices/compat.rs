@@ -7,7 +7,7 @@ use hopper_exporter::sample::{Field, Pod};
 use hopper_exporter::snapshot::{Device, PodUse, Snapshot};
 use standin_nvml::{Scenario, State, uuid};
 
-use crate::rig::{Rig, Via, expect};
+use crate::fixture::{Backend, Fixture, expect};
 
 const ON: [(&str, &str); 2] = [("compat.dcgm_names", "true"), ("kubernetes.node_name", "node-7")];
 const XID: &str = "DCGM_FI_DEV_XID_ERRORS";
@@ -41,8 +41,8 @@ const DEFAULTS: [(&str, &str, f64); 24] = [
 
 through_both!(the_default_series_have_their_names_units_and_labels, under_mig_each_value_appears_once);
 
-fn the_default_series_have_their_names_units_and_labels(via: Via) {
-    let scrape = Rig::start(via, Scenario::h100s(2), &ON).active(2);
+fn the_default_series_have_their_names_units_and_labels(backend: Backend) {
+    let scrape = Fixture::start(backend, Scenario::h100s(2), &ON).active(2);
     for (name, kind, value) in DEFAULTS {
         expect(&scrape, name, &[("gpu", "1")], value);
         assert!(scrape.text.contains(&format!("# TYPE {name} {kind}\n")), "{name}");
@@ -66,8 +66,8 @@ fn the_default_series_have_their_names_units_and_labels(via: Via) {
     assert_eq!(scrape.all("DCGM_FI_DEV_GPU_UTIL", &labels[..1])[0].labels, expected);
 }
 
-fn under_mig_each_value_appears_once(via: Via) {
-    let scrape = Rig::start(via, Scenario::h100s(2).sliced(7), &ON).active(14);
+fn under_mig_each_value_appears_once(backend: Backend) {
+    let scrape = Fixture::start(backend, Scenario::h100s(2).sliced(7), &ON).active(14);
     expect(
         &scrape,
         "DCGM_FI_DEV_FB_USED",
@@ -80,15 +80,17 @@ fn under_mig_each_value_appears_once(via: Via) {
 
 #[test]
 fn they_are_off_by_default() {
-    assert!(!Rig::start(Via::Nvml, Scenario::h100s(1), &[]).active(1).text.contains("DCGM_"));
+    assert!(!Fixture::start(Backend::Nvml, Scenario::h100s(1), &[]).active(1).text.contains("DCGM_"));
 }
 
 #[test]
 fn the_last_xid_outlives_its_gpu() {
-    let rig = Rig::start(Via::Nvml, Scenario::h100s(1), &ON);
-    rig.rounds(3, |_| {});
-    rig.node.edit(|scenario| (scenario.gpus[0].state, scenario.gpus[0].xids) = (State::Lost, vec![119, 79]));
-    let scrape = rig
+    let fixture = Fixture::start(Backend::Nvml, Scenario::h100s(1), &ON);
+    fixture.rounds(3, |_| {});
+    fixture
+        .node
+        .edit(|scenario| (scenario.gpus[0].state, scenario.gpus[0].xids) = (State::Lost, vec![119, 79]));
+    let scrape = fixture
         .daemon
         .until(|scrape| scrape.value(XID, &[]) == Some(79.0) && !scrape.has("DCGM_FI_DEV_GPU_TEMP"));
     expect(&scrape, XID, &[("err_code", "79"), ("err_msg", "GPU has fallen off the bus")], 79.0);
@@ -102,7 +104,8 @@ fn only_a_sole_holder_is_named() {
             containers: vec!["vllm".into()],
             ..PodUse::default()
         };
-        let (fields, holders) = ([(Field::Power, 400.0)].into(), pods.iter().map(holder).collect());
+        let fields = [(Field::Power, 400.0)].into();
+        let holders = pods.iter().map(holder).collect();
         let snapshot =
             Snapshot { gpus: vec![Device { fields, holders, ..Device::default() }], ..Snapshot::default() };
         let series = harness::Scrape::parse(compat::text(&snapshot, "node")).series;

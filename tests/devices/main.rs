@@ -6,12 +6,12 @@ macro_rules! through_both {
         mod $name {
             #[test]
             fn nvml() {
-                super::$name($crate::rig::Via::Nvml);
+                super::$name($crate::fixture::Backend::Nvml);
             }
 
             #[test]
             fn dcgm() {
-                super::$name($crate::rig::Via::Dcgm);
+                super::$name($crate::fixture::Backend::Dcgm);
             }
         }
     )*};
@@ -20,8 +20,8 @@ macro_rules! through_both {
 mod compat;
 mod dcgm;
 mod faults;
+mod fixture;
 mod mig;
 mod nvml;
 mod readings;
-mod rig;
 mod xids;

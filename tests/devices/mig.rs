@@ -3,7 +3,7 @@
 use harness::Scrape;
 use standin_nvml::{Instance, Scenario, mig_uuid};
 
-use crate::rig::{POWER, ROOMY, Rig, SM_ACTIVE, UP, Via, expect, is, of};
+use crate::fixture::{Backend, Fixture, LONG_INTERVAL, POWER, SM_ACTIVE, UP, expect, is, of};
 
 const MEMORY: &str = "hopper_memory_used_bytes";
 
@@ -20,11 +20,12 @@ fn instances(scrape: &Scrape, name: &str, gpu: &str) -> Vec<String> {
         .collect()
 }
 
-fn fifty_six_instances_give_no_duplicate_and_no_zero(via: Via) {
-    let rig = Rig::start(via, Scenario::h100s(8).sliced(7), &[ROOMY]);
-    let scrape = rig.active(56);
+fn fifty_six_instances_give_no_duplicate_and_no_zero(backend: Backend) {
+    let fixture = Fixture::start(backend, Scenario::h100s(8).sliced(7), &[LONG_INTERVAL]);
+    let scrape = fixture.active(56);
     for (gpu, id) in (0..8).flat_map(|gpu| (1..=7).map(move |id| (gpu, id))) {
-        let (index, instance) = (gpu.to_string(), id.to_string());
+        let index = gpu.to_string();
+        let instance = id.to_string();
         let labels = [("gpu", index.as_str()), ("gpu_instance", &instance)];
         expect(&scrape, SM_ACTIVE, &labels, f64::from(10 * id + gpu) / 100.0);
         expect(&scrape, MEMORY, &labels, f64::from(id) * 104_857_600.0);
@@ -33,13 +34,13 @@ fn fifty_six_instances_give_no_duplicate_and_no_zero(via: Via) {
     let series = [UP, MEMORY, POWER, "hopper_energy_joules_total", "hopper_pcie_bytes_per_second"];
     assert_eq!(series.map(|name| scrape.all(name, &[]).len()), [64, 56, 8, 8, 16]);
     assert!(!scrape.has("hopper_gpu_utilization_ratio") && !scrape.has("hopper_rejected_total"));
-    let last = &rig.daemon.report()["gpus"][63]["instance"];
+    let last = &fixture.daemon.report()["gpus"][63]["instance"];
     assert_eq!((&last["sms"], &last["uuids"][0]), (&16.into(), &mig_uuid(7, 7).into()));
 }
 
-fn reslicing_is_followed_while_running(via: Via) {
-    let rig = Rig::start(via, Scenario::h100s(2), &[]);
-    rig.active(2);
+fn reslicing_is_followed_while_running(backend: Backend) {
+    let fixture = Fixture::start(backend, Scenario::h100s(2), &[]);
+    fixture.active(2);
     let slices =
         |layout: &[(u32, u32)]| Some(layout.iter().map(|&(id, size)| Instance::new(1, id, size)).collect());
     for (layout, expected) in [
@@ -49,9 +50,9 @@ fn reslicing_is_followed_while_running(via: Via) {
         (slices(&[(2, 3), (5, 4)]), &["2", "5"]),
         (None, &["whole"]),
     ] {
-        rig.node.edit(|scenario| scenario.gpus[1].instances = layout);
+        fixture.node.edit(|scenario| scenario.gpus[1].instances = layout);
         let listed = 1 + expected.iter().filter(|&&id| id != "whole").count();
-        let scrape = rig.daemon.until(|scrape| {
+        let scrape = fixture.daemon.until(|scrape| {
             assert!(scrape.all(SM_ACTIVE, &[]).iter().all(|series| series.value > 0.1));
             instances(scrape, SM_ACTIVE, "1") == expected
                 && instances(scrape, UP, "1").len() == listed
@@ -62,15 +63,15 @@ fn reslicing_is_followed_while_running(via: Via) {
             expect(&scrape, "hopper_gpu_info", &[("gpu_instance", "2"), ("mig_profile", "3g.30gb")], 1.0);
         }
     }
-    rig.daemon.until(|scrape| is(of(scrape, "hopper_gpu_utilization_ratio", 1), 0.99));
+    fixture.daemon.until(|scrape| is(of(scrape, "hopper_gpu_utilization_ratio", 1), 0.99));
 }
 
-fn compute_instances_count_as_their_gpu_instance(via: Via) {
+fn compute_instances_count_as_their_gpu_instance(backend: Backend) {
     let mut scenario = Scenario::h100s(1);
     let uuids = [11, 12, 13].map(|id| mig_uuid(0, id));
     scenario.gpus[0].instances = Some(vec![Instance { uuids: uuids.to_vec(), ..Instance::new(0, 2, 3) }]);
-    let rig = Rig::start(via, scenario, &[]);
-    assert_eq!(instances(&rig.active(1), MEMORY, "0"), ["2"]);
+    let fixture = Fixture::start(backend, scenario, &[]);
+    assert_eq!(instances(&fixture.active(1), MEMORY, "0"), ["2"]);
     let expected = serde_json::json!({"id": 2, "uuids": uuids, "profile": "3g.30gb", "sms": 48});
-    assert_eq!(rig.daemon.report()["gpus"][1]["instance"], expected);
+    assert_eq!(fixture.daemon.report()["gpus"][1]["instance"], expected);
 }

@@ -3,7 +3,7 @@
 use standin_nvml::Quantity::*;
 use standin_nvml::{Answer, Gpu, Scenario, uuid};
 
-use crate::rig::{POWER, Rig, SM_ACTIVE, UP, Via, expect, is, of};
+use crate::fixture::{Backend, Fixture, POWER, SM_ACTIVE, UP, expect, is, of};
 
 const MIB: f64 = 1_048_576.0;
 
@@ -18,10 +18,11 @@ through_both!(
     the_first_values_do_not_wait_for_the_interval,
 );
 
-fn eight_gpus_give_every_value_in_base_units(via: Via) {
-    let scrape = Rig::start(via, Scenario::h100s(8), &[]).active(8);
+fn eight_gpus_give_every_value_in_base_units(backend: Backend) {
+    let scrape = Fixture::start(backend, Scenario::h100s(8), &[]).active(8);
     for index in 0..8 {
-        let (gpu, uuid) = (index.to_string(), uuid(index));
+        let gpu = index.to_string();
+        let uuid = uuid(index);
         let check = |name, label: &[(&str, &str)], value| {
             expect(&scrape, name, &[&[("gpu", gpu.as_str()), ("uuid", &uuid)], label].concat(), value);
         };
@@ -71,7 +72,7 @@ fn eight_gpus_give_every_value_in_base_units(via: Via) {
     assert!(!scrape.has("hopper_rejected_total"));
 }
 
-fn sentinels_and_wild_samples_are_dropped_and_counted(via: Via) {
+fn sentinels_and_wild_samples_are_dropped_and_counted(backend: Backend) {
     let mut scenario = Scenario::h100s(2);
     let bad = [
         (Milliwatts, Answer::Sentinel, POWER),
@@ -84,32 +85,32 @@ fn sentinels_and_wild_samples_are_dropped_and_counted(via: Via) {
         (MemoryCelsius, Answer::Value(0.0), "hopper_memory_temperature_celsius"),
     ];
     scenario.gpus[1].answers.extend(bad.map(|(quantity, answer, _)| (quantity, answer)));
-    let rig = Rig::start(via, scenario, &[]);
-    let scrape = rig.active(2);
+    let fixture = Fixture::start(backend, scenario, &[]);
+    let scrape = fixture.active(2);
     for (.., name) in bad {
         assert_eq!(of(&scrape, name, 1), None, "{name}");
         assert!(of(&scrape, name, 0).is_some(), "{name}");
     }
     assert_eq!(of(&scrape, "hopper_temperature_celsius", 1), Some(54.0));
     assert!(
-        scrape.value("hopper_rejected_total", &[("source", rig.source), ("reason", "out_of_range")])
+        scrape.value("hopper_rejected_total", &[("source", fixture.source), ("reason", "out_of_range")])
             >= Some(1.0)
     );
 }
 
-fn a_ratio_a_hair_above_one_is_one(via: Via) {
+fn a_ratio_a_hair_above_one_is_one(backend: Backend) {
     let mut scenario = Scenario::h100s(1);
     scenario.gpus[0].set(SmPercent, 100.3);
-    let scrape = Rig::start(via, scenario, &[]).active(1);
+    let scrape = Fixture::start(backend, scenario, &[]).active(1);
     expect(&scrape, SM_ACTIVE, &[], 1.0);
     assert!(!scrape.has("hopper_rejected_total"));
 }
 
-fn one_unsupported_counter_costs_only_its_own_series(via: Via) {
+fn one_unsupported_counter_costs_only_its_own_series(backend: Backend) {
     let mut scenario = Scenario::h100s(1);
     let missing = [TensorPercent, NvlinkReceiveMib, MemoryCelsius, SmMegahertz];
     scenario.gpus[0].answers.retain(|quantity, _| !missing.contains(quantity));
-    let scrape = Rig::start(via, scenario, &[]).daemon.until(|scrape| scrape.has(SM_ACTIVE));
+    let scrape = Fixture::start(backend, scenario, &[]).daemon.until(|scrape| scrape.has(SM_ACTIVE));
     for name in ["hopper_tensor_active_ratio", "hopper_memory_temperature_celsius", "hopper_sm_clock_hertz"] {
         assert!(!scrape.has(name), "{name}");
     }
@@ -119,38 +120,39 @@ fn one_unsupported_counter_costs_only_its_own_series(via: Via) {
     expect(&scrape, "hopper_memory_clock_hertz", &[], 2619e6);
 }
 
-fn a_value_that_fails_vanishes_and_is_never_zero(via: Via) {
-    let rig = Rig::start(via, Scenario::h100s(1), &[]);
-    rig.active(1);
+fn a_value_that_fails_vanishes_and_is_never_zero(backend: Backend) {
+    let fixture = Fixture::start(backend, Scenario::h100s(1), &[]);
+    fixture.active(1);
     let names = [POWER, SM_ACTIVE, "hopper_power_limit_watts", "hopper_pcie_replays_total"];
     let failing =
         [Milliwatts, SmPercent, LimitMilliwatts, PcieReplays].map(|quantity| (quantity, Answer::Fails));
-    rig.node.edit(|scenario| scenario.gpus[0].answers.extend(failing));
-    rig.daemon.until(|scrape| {
+    fixture.node.edit(|scenario| scenario.gpus[0].answers.extend(failing));
+    fixture.daemon.until(|scrape| {
         assert!(names.iter().all(|name| of(scrape, name, 0) != Some(0.0)));
         names.iter().all(|name| !scrape.has(name)) && scrape.has("hopper_temperature_celsius")
     });
-    rig.status(Some(0), "degraded", "");
-    rig.node.edit(|scenario| scenario.gpus[0] = Gpu::h100(0));
-    rig.daemon.until(|scrape| names.iter().all(|name| scrape.has(name)));
-    rig.active(1);
+    fixture.status(Some(0), "degraded", "");
+    fixture.node.edit(|scenario| scenario.gpus[0] = Gpu::h100(0));
+    fixture.daemon.until(|scrape| names.iter().all(|name| scrape.has(name)));
+    fixture.active(1);
 }
 
-fn slow_changing_values_are_read_again(via: Via) {
-    let rig = Rig::start(via, Scenario::h100s(1), &[]);
-    rig.active(1);
-    rig.node.edit(|scenario| scenario.gpus[0].set(EccUncorrected, 23.0));
-    rig.daemon
+fn slow_changing_values_are_read_again(backend: Backend) {
+    let fixture = Fixture::start(backend, Scenario::h100s(1), &[]);
+    fixture.active(1);
+    fixture.node.edit(|scenario| scenario.gpus[0].set(EccUncorrected, 23.0));
+    fixture
+        .daemon
         .until(|scrape| scrape.value("hopper_ecc_errors_total", &[("type", "uncorrected")]) == Some(23.0));
 }
 
-fn a_gpu_before_hopper_gives_what_it_can(via: Via) {
+fn a_gpu_before_hopper_gives_what_it_can(backend: Backend) {
     let mut scenario = Scenario::h100s(2);
     scenario.gpus[1] = Gpu::a100(1);
-    let rig = Rig::start(via, scenario, &[]);
-    rig.status(Some(1), "degraded", "no SM, tensor, DRAM or link activity");
+    let fixture = Fixture::start(backend, scenario, &[]);
+    fixture.status(Some(1), "degraded", "no SM, tensor, DRAM or link activity");
     let scrape =
-        rig.daemon.until(|scrape| is(of(scrape, SM_ACTIVE, 0), 0.6) && is(of(scrape, POWER, 1), 412.5));
+        fixture.daemon.until(|scrape| is(of(scrape, SM_ACTIVE, 0), 0.6) && is(of(scrape, POWER, 1), 412.5));
     expect(&scrape, "hopper_gpu_utilization_ratio", &[("gpu", "1")], 0.99);
     expect(&scrape, "hopper_gpu_info", &[("gpu", "1"), ("compute_capability", "8.0")], 1.0);
     for name in [SM_ACTIVE, "hopper_tensor_active_ratio", "hopper_achieved_occupancy_ratio"] {
@@ -158,7 +160,7 @@ fn a_gpu_before_hopper_gives_what_it_can(via: Via) {
     }
 }
 
-fn the_first_values_do_not_wait_for_the_interval(via: Via) {
-    let scrape = Rig::start(via, Scenario::h100s(1), &[("interval", "10m")]).active(1);
+fn the_first_values_do_not_wait_for_the_interval(backend: Backend) {
+    let scrape = Fixture::start(backend, Scenario::h100s(1), &[("interval", "10m")]).active(1);
     expect(&scrape, SM_ACTIVE, &[], 0.6);
 }

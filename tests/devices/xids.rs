@@ -6,7 +6,7 @@ use standin_nvml::Quantity::{
 };
 use standin_nvml::{Scenario, State};
 
-use crate::rig::{ROOMY, Rig, SM_ACTIVE, Via, expect, is, of};
+use crate::fixture::{Backend, Fixture, LONG_INTERVAL, SM_ACTIVE, expect, is, of};
 
 const XIDS: &str = "hopper_xid_errors_total";
 
@@ -23,63 +23,63 @@ fn count(scrape: &Scrape, gpu: &str, code: &str) -> Option<f64> {
 }
 
 /// Once the library has been opened again, and has had time to watch for XIDs.
-fn reopened(rig: &Rig) -> Scrape {
-    rig.daemon.until(|_| rig.node.count("nvmlInit_v2") + rig.node.count("dcgmInit") >= 2);
-    rig.rounds(3, |_| {})
+fn reopened(fixture: &Fixture) -> Scrape {
+    fixture.daemon.until(|_| fixture.node.count("nvmlInit_v2") + fixture.node.count("dcgmInit") >= 2);
+    fixture.rounds(3, |_| {})
 }
 
-fn no_xid_of_a_burst_is_missed_or_counted_twice(via: Via) {
+fn no_xid_of_a_burst_is_missed_or_counted_twice(backend: Backend) {
     let mut scenario = Scenario::h100s(2).sliced(2);
     scenario.gpus[0].instances = None;
-    let rig = Rig::start(via, scenario, &[]);
-    rig.active(3);
+    let fixture = Fixture::start(backend, scenario, &[]);
+    fixture.active(3);
     let start = std::time::UNIX_EPOCH.elapsed().unwrap().as_secs_f64();
-    rig.node.edit(|scenario| scenario.gpus[1].xids.extend([62, 45, 31, 45]));
-    let scrape = reopened(&rig);
+    fixture.node.edit(|scenario| scenario.gpus[1].xids.extend([62, 45, 31, 45]));
+    let scrape = reopened(&fixture);
     assert_eq!(["62", "45", "31"].map(|code| count(&scrape, "1", code)), [1.0, 2.0, 1.0].map(Some));
     assert_eq!(scrape.all(XIDS, &[]).len(), 3);
     assert!(scrape.value("hopper_xid_last_timestamp_seconds", &[("xid", "62")]) >= Some(start));
-    rig.node.edit(|scenario| scenario.gpus[1].xids.push(31));
-    rig.daemon.until(|scrape| count(scrape, "1", "31") == Some(2.0));
+    fixture.node.edit(|scenario| scenario.gpus[1].xids.push(31));
+    fixture.daemon.until(|scrape| count(scrape, "1", "31") == Some(2.0));
 }
 
-fn xids_from_before_the_start_are_not_counted(via: Via) {
+fn xids_from_before_the_start_are_not_counted(backend: Backend) {
     let mut scenario = Scenario::h100s(1);
     scenario.gpus[0].xids.push(48);
-    let rig = Rig::start(via, scenario, &[]);
-    rig.rounds(3, |_| {});
-    rig.node.edit(|scenario| scenario.gpus[0].xids.push(13));
-    expect(&rig.daemon.until(|scrape| scrape.has(XIDS)), XIDS, &[], 1.0);
-    assert_eq!(count(&rig.daemon.scrape(), "0", "48"), None);
+    let fixture = Fixture::start(backend, scenario, &[]);
+    fixture.rounds(3, |_| {});
+    fixture.node.edit(|scenario| scenario.gpus[0].xids.push(13));
+    expect(&fixture.daemon.until(|scrape| scrape.has(XIDS)), XIDS, &[], 1.0);
+    assert_eq!(count(&fixture.daemon.scrape(), "0", "48"), None);
 }
 
-fn the_xid_of_a_hung_or_lost_gpu_is_still_seen(via: Via) {
+fn the_xid_of_a_hung_or_lost_gpu_is_still_seen(backend: Backend) {
     for (state, code) in [(State::Hung, 119), (State::Lost, 79)] {
-        let rig = Rig::start(via, Scenario::h100s(2), &[]);
-        rig.rounds(3, |_| {});
-        rig.node.edit(|scenario| (scenario.gpus[1].state, scenario.gpus[1].xids) = (state, vec![code]));
-        rig.daemon.until(|scrape| count(scrape, "1", &code.to_string()) == Some(1.0));
+        let fixture = Fixture::start(backend, Scenario::h100s(2), &[]);
+        fixture.rounds(3, |_| {});
+        fixture.node.edit(|scenario| (scenario.gpus[1].state, scenario.gpus[1].xids) = (state, vec![code]));
+        fixture.daemon.until(|scrape| count(scrape, "1", &code.to_string()) == Some(1.0));
     }
 }
 
-fn zeros_after_an_xid_are_not_served_and_reopening_ends_them(via: Via) {
+fn zeros_after_an_xid_are_not_served_and_reopening_ends_them(backend: Backend) {
     let mut scenario = Scenario::h100s(2);
     scenario.gpus[1].xid_stops_gpm = true;
-    let rig = Rig::start(via, scenario, &[ROOMY]);
-    rig.active(2);
-    rig.node.edit(|scenario| scenario.gpus[1].xids.push(31));
-    let scrape = rig.rounds(4, |scrape| {
+    let fixture = Fixture::start(backend, scenario, &[LONG_INTERVAL]);
+    fixture.active(2);
+    fixture.node.edit(|scenario| scenario.gpus[1].xids.push(31));
+    let scrape = fixture.rounds(4, |scrape| {
         assert!(is(of(scrape, SM_ACTIVE, 0), 0.6));
         assert_ne!(of(scrape, SM_ACTIVE, 1), Some(0.0));
     });
     assert_eq!(count(&scrape, "1", "31"), Some(1.0));
-    rig.daemon.until(|scrape| is(of(scrape, SM_ACTIVE, 1), 0.61));
+    fixture.daemon.until(|scrape| is(of(scrape, SM_ACTIVE, 1), 0.61));
 }
 
-fn a_gpu_that_is_idle_after_an_xid_reads_zero_again(via: Via) {
-    let rig = Rig::start(via, Scenario::h100s(1), &[]);
-    rig.rounds(3, |_| {});
-    rig.node.edit(|scenario| {
+fn a_gpu_that_is_idle_after_an_xid_reads_zero_again(backend: Backend) {
+    let fixture = Fixture::start(backend, Scenario::h100s(1), &[]);
+    fixture.rounds(3, |_| {});
+    fixture.node.edit(|scenario| {
         scenario.gpus[0].xids.push(43);
         for quantity in
             [UtilizationPercent, EnginePercent, SmPercent, OccupancyPercent, TensorPercent, DramPercent]
@@ -87,6 +87,6 @@ fn a_gpu_that_is_idle_after_an_xid_reads_zero_again(via: Via) {
             scenario.gpus[0].set(quantity, 0.0);
         }
     });
-    reopened(&rig);
-    rig.daemon.until(|scrape| of(scrape, SM_ACTIVE, 0) == Some(0.0));
+    reopened(&fixture);
+    fixture.daemon.until(|scrape| of(scrape, SM_ACTIVE, 0) == Some(0.0));
 }

@@ -6,7 +6,8 @@ use crate::*;
 fn stepping(index: u32, steps: u64, rows: u64) -> Device {
     let mut device = gpu(index, DECODE);
     let trace = device.trace.get_or_insert_default();
-    (trace.sampled_seconds, trace.step_rows) = (1.0, steps * rows);
+    trace.sampled_seconds = 1.0;
+    trace.step_rows = steps * rows;
     trace.steps.insert(RowClass::of(rows), steps);
     device
 }
@@ -15,7 +16,8 @@ fn stepping(index: u32, steps: u64, rows: u64) -> Device {
 fn a_slower_step_and_a_lost_view_both_show() {
     let mut before = stepping(0, 200, 8);
     before.views.insert(View::FragmentFill, 1.0);
-    let (before, after) = (Report::of(vec![before]), Report::of(vec![stepping(3, 160, 8)]));
+    let before = Report::of(vec![before]);
+    let after = Report::of(vec![stepping(3, 160, 8)]);
     insta::assert_snapshot!(explain(&[before.path(), after.path()]));
     let pair = &json(&[before.path(), after.path()])["gpus"][0];
     assert_eq!([&pair["changes"][0]["before"], &pair["changes"][0]["after"]], [0.005, 0.00625]);

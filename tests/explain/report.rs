@@ -17,7 +17,8 @@ fn with_nvml_alone_it_judges_and_says_what_is_missing() {
 #[test]
 fn json_has_the_verdict_and_leaves_the_unknown_null() {
     let output = json(&[Report::of(vec![gpu(0, DECODE), gpu(1, PREFILL)]).path()]);
-    let [decode, prefill] = [&output["gpus"][0], &output["gpus"][1]];
+    let decode = &output["gpus"][0];
+    let prefill = &output["gpus"][1];
     assert_eq!(
         [&decode["verdict"]["state"], &prefill["verdict"]["state"]],
         ["memory_bound", "compute_bound"]
@@ -61,7 +62,8 @@ fn no_text_can_steer_the_terminal() {
     device.sources.insert(Source::Probe, Health::broken(HOSTILE, HOSTILE));
     device.verdict.as_mut().unwrap().summary = HOSTILE.into();
     device.gpu.name = Some(HOSTILE.into());
-    let (report, plain) = (Report::of(vec![device, gpu(1, DECODE)]), Report::of(vec![gpu(0, DECODE)]));
+    let report = Report::of(vec![device, gpu(1, DECODE)]);
+    let plain = Report::of(vec![gpu(0, DECODE)]);
     for args in [&[report.path()][..], &[plain.path(), report.path()]] {
         let text = explain(args);
         assert!(
@@ -80,7 +82,8 @@ fn no_text_can_steer_the_terminal() {
 
 #[test]
 fn a_bad_source_is_named() {
-    let (report, huge) = (Report::holding("{}"), Report::holding(""));
+    let report = Report::holding("{}");
+    let huge = Report::holding("");
     huge.0.as_file().set_len(65 << 20).unwrap();
     for (args, words) in [
         (&["no-such.jsonl.gz"][..], "no-such.jsonl.gz: No such file"),

@@ -57,7 +57,8 @@ fn gzip_is_sent_only_when_it_is_accepted() {
 #[test]
 fn a_client_that_closes_its_side_still_gets_its_answer() {
     let daemon = Launch::new(["serve"]).start();
-    let (mut stream, mut answer) = (connect(&daemon), String::new());
+    let mut stream = connect(&daemon);
+    let mut answer = String::new();
     stream.write_all(b"GET /healthz HTTP/1.0\r\n\r\n").unwrap();
     stream.shutdown(std::net::Shutdown::Write).unwrap();
     stream.read_to_string(&mut answer).unwrap();

@@ -33,7 +33,8 @@ fn the_certificate_and_key_can_stand_in_the_file() {
 #[test]
 fn a_client_certificate_is_verified() {
     let authority = Authority::new();
-    let (ours, foreign) = (authority.issue("prometheus"), Authority::new().issue("prometheus"));
+    let ours = authority.issue("prometheus");
+    let foreign = Authority::new().issue("prometheus");
     for (policy, without) in [("RequireAndVerifyClientCert", false), ("VerifyClientCertIfGiven", true)] {
         let web = format!("{TLS}  client_auth_type: {policy}\n  client_ca_file: ca.crt\n");
         let daemon = authority.launch(&web).start();
@@ -72,7 +73,8 @@ fn versions_suites_and_curves_are_obeyed() {
 
 #[test]
 fn a_renewed_certificate_is_taken_once_its_key_is_there() {
-    let (old, new) = (Authority::new(), Authority::new());
+    let old = Authority::new();
+    let new = Authority::new();
     let daemon = old.launch(TLS).start();
     let mut kept_open = old.connect(&daemon, None);
     assert_eq!(ask(&mut kept_open, "GET /metrics", "").unwrap().status, 200);

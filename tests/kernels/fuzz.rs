@@ -67,7 +67,8 @@ fn kernel() -> impl Strategy<Value = Kernel> {
     let geometry = (three(), three(), option::of(three()), [small(), small(), small(), small()]);
     (name(), geometry, option::of(gemm), vec(map, 0..4)).prop_map(|(name, geometry, gemm, tensor_maps)| {
         let (grid, block, cluster, [clusters, registers, shared_bytes, carve_out]) = geometry;
-        let (max_active_clusters, shared_config_bytes) = (Some(clusters), Some(carve_out));
+        let max_active_clusters = Some(clusters);
+        let shared_config_bytes = Some(carve_out);
         Kernel {
             name,
             grid,

@@ -9,7 +9,9 @@ use crate::window::{H200, assert_near, call, kernel, nvjet, seeded, views, views
 
 /// Places blocks on an SM until one does not fit.
 fn placed_blocks(threads: u32, registers: u32, shared_bytes: u32) -> u32 {
-    let (mut partitions, mut shared, mut warps) = ([16_384_i64; 4], 233_472_i64, 0);
+    let mut partitions = [16_384_i64; 4];
+    let mut shared = 233_472_i64;
+    let mut warps = 0;
     let fits = |_: &u32| {
         for _ in (0..threads).step_by(32) {
             *partitions.iter_mut().max().unwrap() -= i64::from(registers.next_multiple_of(8) * 32);
@@ -54,7 +56,8 @@ proptest! {
         [rows, features, depth] in [1..5000_u64, 1..5000, 1..5000],
         [m, n, along_m, along_n, splits] in [1..5_u64, 1..33, 1..5, 1..3, 1..10],
     ) {
-        let (m, n) = (m * 64, n * 8);
+        let m = m * 64;
+        let n = n * 8;
         let name = format!("nvjet_tst_{m}x{n}_64x4_{along_m}x{along_n}_v_bz_TNT");
         let gemm = Some(GemmCall { splits: splits as u32, ..call(rows, features, depth) });
         let views = views(Kernel { name, gemm, ..nvjet(8, 1, 1) });

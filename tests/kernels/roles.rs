@@ -81,7 +81,8 @@ const MODELS: [Model; 13] = [
 
 impl Model {
     fn run(&self, steps: &[u64]) -> Trace {
-        let (mut trace, mut graphs) = (Trace::default(), 1..);
+        let mut trace = Trace::default();
+        let mut graphs = 1..;
         for &rows in steps {
             // The rotary angles.
             trace.add(Kernel { gemm: Some(call(rows, 64, 1)), ..kernel("gemv", 1) }, Other);

@@ -33,7 +33,9 @@ pub fn kernel(key: &str, blocks: u32) -> Kernel {
 }
 
 pub fn call(rows: u64, features: u64, depth: u64) -> GemmCall {
-    let (a, b, d) = (DataType::Bf16, DataType::Bf16, DataType::Bf16);
+    let a = DataType::Bf16;
+    let b = DataType::Bf16;
+    let d = DataType::Bf16;
     GemmCall { m: features, n: rows, k: depth, batch: 1, a, b, d, tile: None, splits: 1 }
 }
 
@@ -79,13 +81,15 @@ impl Trace {
     }
 
     pub fn window(&self) -> TraceWindow {
-        let (mut kernels, mut launches) = (Vec::new(), Vec::new());
+        let mut kernels = Vec::new();
+        let mut launches = Vec::new();
         for (start, (kernel, _, graph)) in (0..).zip(&self.runs) {
             let index = kernels.iter().position(|known| known == kernel).unwrap_or_else(|| {
                 kernels.push(kernel.clone());
                 kernels.len() - 1
             });
-            let (kernel, start_ns) = (index as u32, start * 10_000);
+            let kernel = index as u32;
+            let start_ns = start * 10_000;
             launches.push(Launch { kernel, start_ns, duration_ns: 10_000, graph_launch: *graph });
         }
         window(kernels, launches)

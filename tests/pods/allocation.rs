@@ -72,7 +72,8 @@ fn holders_follow_a_re_slicing() {
 #[test]
 fn gke_names_devices_by_their_minor_number() {
     let mut scenario = Scenario::h100s(3);
-    (scenario.gpus[0].minor, scenario.gpus[1].minor) = (1, 0);
+    scenario.gpus[0].minor = 1;
+    scenario.gpus[1].minor = 0;
     scenario.gpus[2].instances = Some(vec![Instance::new(2, 3, 1), Instance::new(2, 4, 1)]);
     let ids = [("a", "nvidia0"), ("b", "nvidia1/vgpu2"), ("c", "nvidia2/gi3"), ("d", "nvidia2/gi4/vgpu0")];
     let cluster = Cluster::start(launch(), scenario, ids.map(|(name, id)| pod(name).holding(GPU, [id])));
@@ -138,7 +139,8 @@ fn dcgm_finds_the_same_holders() {
     scenario.gpus[..2].iter_mut().for_each(|gpu| gpu.instances = None);
     let ids = [("a", uuid(0)), ("b", "nvidia1".into()), ("c", mig_uuid(2, 5)), ("d", "nvidia7/gi7".into())];
     let pods = Answer::pods(ids.map(|(name, id)| pod(name).holding(GPU, [id])));
-    let (launch, node) = (launch(), Node::new(scenario));
+    let launch = launch();
+    let node = Node::new(scenario);
     let kubelet = Kubelet::start(&launch.path("kubelet.sock"), pods);
     let cluster = Cluster { daemon: standin_dcgm::attach(&node, launch).start(), kubelet, node };
     cluster.shows(&["0 a engine a", "1 b engine b", "2/5 c engine c", "7/7 d engine d"]);

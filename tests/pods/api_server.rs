@@ -55,7 +55,8 @@ impl ApiServer {
         let shared = Arc::downgrade(&state);
         std::thread::spawn(move || {
             for socket in listener.incoming().flatten() {
-                let (state, session) = (shared.clone(), rustls::ServerConnection::new(tls.clone()).unwrap());
+                let state = shared.clone();
+                let session = rustls::ServerConnection::new(tls.clone()).unwrap();
                 std::thread::spawn(move || serve(&state, rustls::StreamOwned::new(session, socket)));
             }
         });

@@ -63,7 +63,8 @@ fn holders(scrape: &Scrape) -> Vec<String> {
         let joined = |keys: [&str; 2]| {
             keys.iter().filter_map(|&key| labels.get(key).cloned()).collect::<Vec<_>>().join("/")
         };
-        let (device, workload) = (joined(["gpu", "gpu_instance"]), joined(["workload_kind", "workload"]));
+        let device = joined(["gpu", "gpu_instance"]);
+        let workload = joined(["workload_kind", "workload"]);
         format!("{device} {} {} {workload}", labels["pod"], labels["container"])
     };
     let mut all: Vec<_> = scrape.all(INFO, &[]).into_iter().map(describe).collect();

@@ -58,7 +58,8 @@ fn owners_phases_and_dra_devices() {
         pod("big-0").claiming(DRA, "gpu-2"),
     ];
     let cluster = Cluster::start(launch, Scenario::h100s(8), pods);
-    let (chat, eval) = (format!("0 {chat} engine Deployment/chat"), format!("1 {job} engine Job/eval"));
+    let chat = format!("0 {chat} engine Deployment/chat");
+    let eval = format!("1 {job} engine Job/eval");
     cluster.shows(&[&chat, &eval]);
     assert_eq!(cluster.pod_on(0)["uid"], uid);
 

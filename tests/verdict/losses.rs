@@ -1,4 +1,5 @@
-use hopper_exporter::verdict::{Cause, judge, waterfall};
+use hopper_exporter::snapshot::Cause;
+use hopper_exporter::verdict::{judge, waterfall};
 
 use crate::*;
 
@@ -64,6 +65,7 @@ fn an_unknown_fill_leaves_the_last_level_out() {
 fn the_waterfall_weighs_fill_by_operations() {
     let mut mixed = with(prefill(), View::FragmentFill, 0.4);
     let all = &mut mixed.trace.get_or_insert_default().all;
-    (all.useful_operations, all.issued_operations) = (9e12, 10e12);
+    all.useful_operations = 9e12;
+    all.issued_operations = 10e12;
     assert_eq!(shares(&mixed)[4], Some(0.77 * 0.9));
 }

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use harness::Launch;
 use hopper_exporter::recording::{Reader, summarize};
 use hopper_exporter::sample::Event;
+use hopper_exporter::snapshot::{Cause, State};
 use hopper_exporter::store::Store;
-use hopper_exporter::verdict::{Cause, State};
 
 const EXPECTED: [(&str, State, Option<Cause>); 7] = [
     ("decode-1", State::MemoryBound, Some(Cause::Bytes)),

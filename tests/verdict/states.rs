@@ -1,4 +1,5 @@
-use hopper_exporter::verdict::{State, judge};
+use hopper_exporter::snapshot::State;
+use hopper_exporter::verdict::judge;
 
 use crate::*;
 

@@ -88,7 +88,8 @@ pub async fn follow(path: PathBuf, access: watch::Sender<Arc<Access>>, valid: In
     let mut last_error = None;
     loop {
         tokio::time::sleep(RELOAD_PERIOD).await;
-        let (current, file) = (access.borrow().clone(), path.clone());
+        let current = access.borrow().clone();
+        let file = path.clone();
         let Ok(reloaded) = tokio::task::spawn_blocking(move || current.reload(&file)).await else { continue };
         let error = reloaded.as_ref().err().map(ToString::to_string);
         if let Some(error) = error.as_ref().filter(|_| error != last_error) {

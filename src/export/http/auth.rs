@@ -17,7 +17,7 @@ use super::lock::lock;
 use super::table::Peer;
 
 /// How long an address waits after a wrong password. It bounds the CPU that guessing can use.
-const PENALTY: Duration = Duration::from_millis(500);
+const FAILURE_DELAY: Duration = Duration::from_millis(500);
 
 static BCRYPT: Semaphore = Semaphore::const_new(1);
 
@@ -26,7 +26,7 @@ pub struct Users(BTreeMap<String, Arc<User>>);
 struct User {
     hash: String,
     /// The digest of the last password that passed.
-    passed: Mutex<Option<Vec<u8>>>,
+    verified: Mutex<Option<Vec<u8>>>,
 }
 
 impl User {
@@ -35,8 +35,8 @@ impl User {
         digest(&SHA256, &[self.hash.as_bytes(), password].concat()).as_ref().to_vec()
     }
 
-    fn has_passed(&self, password: &[u8]) -> bool {
-        *lock(&self.passed) == Some(self.digest(password))
+    fn is_verified(&self, password: &[u8]) -> bool {
+        *lock(&self.verified) == Some(self.digest(password))
     }
 
     async fn verify(self: Arc<Self>, password: Vec<u8>) -> bool {
@@ -46,7 +46,7 @@ impl User {
             let _permit = permit;
             let right = bcrypt::verify(&password, &self.hash).unwrap_or(false);
             if right {
-                *lock(&self.passed) = Some(self.digest(&password));
+                *lock(&self.verified) = Some(self.digest(&password));
             }
             right
         });
@@ -59,14 +59,15 @@ impl Users {
     pub fn new(hashes: &BTreeMap<String, String>) -> Result<Option<Self>, ConfigError> {
         let mut users = BTreeMap::new();
         for (name, hash) in hashes {
-            let (key, hash) = (format!("basic_auth_users.{name}"), hash.trim());
+            let key = format!("basic_auth_users.{name}");
+            let hash = hash.trim();
             if name.contains(':') {
                 return Err(invalid(key, "a user's name cannot hold a colon"));
             }
             if !hash.parse::<bcrypt::HashParts>().is_ok_and(|parts| (4..=31).contains(&parts.get_cost())) {
                 return Err(invalid(key, "expected a bcrypt hash, as `htpasswd -nBC 10 USER` makes"));
             }
-            users.insert(name.clone(), Arc::new(User { hash: hash.into(), passed: Mutex::default() }));
+            users.insert(name.clone(), Arc::new(User { hash: hash.into(), verified: Mutex::default() }));
         }
         Ok((!users.is_empty()).then_some(Self(users)))
     }
@@ -74,19 +75,19 @@ impl Users {
     pub async fn admit(&self, authorization: Option<&HeaderValue>, peer: &Peer) -> bool {
         let Some((name, password)) = authorization.and_then(credentials) else { return false };
         let user = self.0.get(&name);
-        let has_passed = || user.is_some_and(|user| user.has_passed(&password));
-        if has_passed() {
+        let is_verified = || user.is_some_and(|user| user.is_verified(&password));
+        if is_verified() {
             return true;
         }
-        let _turn = peer.turn.lock().await;
-        if has_passed() {
+        let _guard = peer.auth_lock.lock().await;
+        if is_verified() {
             return true;
         }
         // An unknown name costs a check too, or the delay would tell which names exist.
         let Some(checked) = user.or(self.0.values().next()) else { return false };
         let admitted = checked.clone().verify(password.clone()).await && user.is_some();
         if !admitted {
-            tokio::time::sleep(PENALTY).await;
+            tokio::time::sleep(FAILURE_DELAY).await;
         }
         admitted
     }

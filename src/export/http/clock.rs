@@ -10,7 +10,7 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 
 /// Longer than any usual scrape interval, so that a scraper shakes hands once.
-const KEEP_ALIVE: Duration = Duration::from_secs(330);
+const KEEP_ALIVE_TIMEOUT: Duration = Duration::from_secs(330);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Phase {
@@ -38,7 +38,7 @@ impl Clock {
         let mut changes = self.0.subscribe();
         loop {
             let (phase, since) = *changes.borrow_and_update();
-            let limit = if phase == Phase::Idle { KEEP_ALIVE } else { timeout };
+            let limit = if phase == Phase::Idle { KEEP_ALIVE_TIMEOUT } else { timeout };
             if tokio::time::timeout_at(since + limit, changes.changed()).await.is_err() {
                 return phase;
             }
@@ -125,7 +125,7 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn a_connection_stays_open_between_scrapes() {
         let (server, _client) = answered().await;
-        assert_eq!(expiry(server.clock, std::future::pending).await, (Phase::Idle, KEEP_ALIVE));
+        assert_eq!(expiry(server.clock, std::future::pending).await, (Phase::Idle, KEEP_ALIVE_TIMEOUT));
     }
 
     #[tokio::test(start_paused = true)]

@@ -17,7 +17,7 @@ use tower::ServiceExt;
 
 use super::access::Access;
 use super::clock::{Clock, Clocked, Phase};
-use super::routes::OPEN;
+use super::routes::PUBLIC_PATHS;
 use super::stats::{Refusal, Stats};
 use super::table::Peer;
 
@@ -47,9 +47,9 @@ impl Connection {
     }
 
     async fn open(&self, stream: TcpStream, access: &Access) {
-        let Some(tls) = &access.tls else { return self.converse(stream, access).await };
+        let Some(tls) = &access.tls else { return self.serve_http(stream, access).await };
         match tls.accept(stream).await {
-            Ok(stream) => self.converse(stream, access).await,
+            Ok(stream) => self.serve_http(stream, access).await,
             // A `tcpSocket` probe connects and leaves.
             Err(error) if matches!(error.kind(), ErrorKind::UnexpectedEof | ErrorKind::ConnectionReset) => {}
             Err(error) => {
@@ -59,9 +59,9 @@ impl Connection {
         }
     }
 
-    async fn converse(&self, stream: impl AsyncRead + AsyncWrite + Unpin, access: &Access) {
+    async fn serve_http(&self, stream: impl AsyncRead + AsyncWrite + Unpin, access: &Access) {
         let service = hyper::service::service_fn(|request| self.answer(request, access));
-        let mut conversation = std::pin::pin!(
+        let mut http_connection = std::pin::pin!(
             hyper::server::conn::http1::Builder::new()
                 .half_close(true)
                 .max_buf_size(MAX_HEAD_BYTES)
@@ -69,11 +69,11 @@ impl Connection {
         );
         let mut reloads = self.access.clone();
         let ended = tokio::select! {
-            ended = &mut conversation => ended,
+            ended = &mut http_connection => ended,
             // The client connects again, and meets the new certificates and passwords.
             Ok(()) = reloads.changed() => {
-                conversation.as_mut().graceful_shutdown();
-                conversation.await
+                http_connection.as_mut().graceful_shutdown();
+                http_connection.await
             }
         };
         if let Err(error) = ended {
@@ -84,7 +84,7 @@ impl Connection {
     async fn answer(&self, request: Request<Incoming>, access: &Access) -> Result<Response, Infallible> {
         // A client that pipelines requests gets one answer a turn, like every other.
         tokio::task::yield_now().await;
-        let admitted = match access.users.as_ref().filter(|_| !OPEN.contains(&request.uri().path())) {
+        let admitted = match access.users.as_ref().filter(|_| !PUBLIC_PATHS.contains(&request.uri().path())) {
             Some(users) => users.admit(request.headers().get(header::AUTHORIZATION), &self.peer).await,
             None => true,
         };

@@ -30,7 +30,7 @@ use super::Latest;
 use crate::settings::{Settings, Web};
 
 /// Keeps a failing `accept` from spinning.
-const ACCEPT_RETRY: Duration = Duration::from_millis(10);
+const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(10);
 
 pub struct Server {
     listener: TcpListener,
@@ -43,7 +43,8 @@ pub struct Server {
 
 impl Server {
     pub async fn bind(settings: &Settings) -> anyhow::Result<Self> {
-        let (web, stats) = (settings.web.clone(), Stats::new()?);
+        let web = settings.web.clone();
+        let stats = Stats::new()?;
         let access = match &web.config_file {
             Some(path) => {
                 Access::load(path).with_context(|| format!("web configuration {}", path.display()))?
@@ -90,12 +91,14 @@ impl Server {
                 self.stats.count(Refusal::Evicted);
             }
             let Ok((stream, from)) = accepted else {
-                tokio::time::sleep(ACCEPT_RETRY).await;
+                tokio::time::sleep(ACCEPT_RETRY_DELAY).await;
                 continue;
             };
             let _ = stream.set_nodelay(true);
             table.spawn(from.ip(), |peer, clock| {
-                let (router, access, stats) = (router.clone(), self.access.subscribe(), self.stats.clone());
+                let router = router.clone();
+                let access = self.access.subscribe();
+                let stats = self.stats.clone();
                 Connection { router, access, stats, timeout: self.web.timeout, peer, clock }.serve(stream)
             });
             // Each connection gets its turn before the next can take its place.

@@ -13,7 +13,7 @@ use super::stats::Stats;
 use crate::export::{Latest, page};
 
 /// These need no password: the kubelet's probes have none, and the answers hold no data.
-pub const OPEN: [&str; 2] = ["/healthz", "/readyz"];
+pub const PUBLIC_PATHS: [&str; 2] = ["/healthz", "/readyz"];
 
 struct Site {
     latest: Latest,
@@ -56,6 +56,6 @@ async fn status_page(site: Shared, uri: Uri) -> impl IntoResponse {
     ([(header::CONTENT_SECURITY_POLICY, page::security_policy())], Html(html))
 }
 
-fn health(well: bool, otherwise: &'static str) -> (StatusCode, &'static str) {
-    if well { (StatusCode::OK, "ok\n") } else { (StatusCode::SERVICE_UNAVAILABLE, otherwise) }
+fn health(healthy: bool, otherwise: &'static str) -> (StatusCode, &'static str) {
+    if healthy { (StatusCode::OK, "ok\n") } else { (StatusCode::SERVICE_UNAVAILABLE, otherwise) }
 }

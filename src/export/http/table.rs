@@ -15,7 +15,7 @@ use super::clock::Clock;
 #[derive(Default)]
 pub struct Peer {
     /// Held through a password check, so that an address has one place in the queue for them.
-    pub turn: tokio::sync::Mutex<()>,
+    pub auth_lock: tokio::sync::Mutex<()>,
 }
 
 #[derive(Default)]
@@ -44,7 +44,8 @@ impl Table {
         F: Future<Output = ()> + Send + 'static,
     {
         let sibling = self.open.values().find(|open| open.address == address);
-        let (peer, clock) = (sibling.map(|open| open.peer.clone()).unwrap_or_default(), Clock::start());
+        let peer = sibling.map(|open| open.peer.clone()).unwrap_or_default();
+        let clock = Clock::start();
         let task = self.tasks.spawn(serve(peer.clone(), clock.clone()));
         self.open.insert(task.id(), Open { address, peer, clock, task });
     }

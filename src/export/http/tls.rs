@@ -128,12 +128,12 @@ fn versions(config: &TlsConfig) -> Result<Vec<&'static SupportedProtocolVersion>
         let unknown = || invalid(key, format!("`{name}` is not supported; use TLS12 or TLS13"));
         known.iter().position(|&(known, _)| known == name).ok_or_else(unknown)
     };
-    let least = place("min_version", &config.min_version, "TLS12")?;
-    let most = place("max_version", &config.max_version, "TLS13")?;
-    if least > most {
+    let min = place("min_version", &config.min_version, "TLS12")?;
+    let max = place("max_version", &config.max_version, "TLS13")?;
+    if min > max {
         return Err(invalid("min_version", "it is above max_version"));
     }
-    Ok(known[least..=most].iter().map(|&(_, version)| version).collect())
+    Ok(known[min..=max].iter().map(|&(_, version)| version).collect())
 }
 
 fn provider(config: &TlsConfig) -> Result<CryptoProvider, ConfigError> {

@@ -94,7 +94,7 @@ fn all(out: &mut Families, labels: &Labels, totals: &TraceTotals) {
 }
 
 fn buckets(steps: &BTreeMap<RowClass, u64>) -> impl Iterator<Item = (f64, u64)> {
-    let bound = |class: RowClass| class.most().map_or(f64::INFINITY, |rows| rows as f64);
+    let bound = |class: RowClass| class.max_rows().map_or(f64::INFINITY, |rows| rows as f64);
     RowClass::iter().map(move |class| (bound(class), steps.get(&class).copied().unwrap_or(0)))
 }
 

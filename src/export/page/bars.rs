@@ -8,7 +8,8 @@ use crate::explain::content::share;
 pub fn stacked<'a>(parts: impl IntoIterator<Item = (&'a str, f64)>) -> Markup {
     let length = |share: f64| format!("{:.2}%", share * 100.0);
     let placed = parts.into_iter().scan(0.0, |end: &mut f64, (class, share)| {
-        let (start, share) = (*end, share.clamp(0.0, 1.0));
+        let start = *end;
+        let share = share.clamp(0.0, 1.0);
         *end += share;
         Some((class, start, share))
     });

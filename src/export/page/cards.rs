@@ -3,7 +3,7 @@
 use maud::{Markup, html};
 
 use super::bars;
-use super::parts::{card, missing, tone};
+use super::parts::{card, missing, state_class};
 use crate::explain::catalog::GROUPS;
 use crate::explain::content::{self, share};
 use crate::snapshot::Device;
@@ -16,7 +16,7 @@ const STALL_CLASSES: [&str; 6] = ["c0", "c1", "c2", "c3", "c4", "c5"];
 pub fn verdict(device: &Device, paused: bool) -> Markup {
     let (title, summary) = content::headline(device, paused);
     html! {
-        section.card.(tone(device, paused)) #verdict {
+        section.card.(state_class(device, paused)) #verdict {
             h2 { "GPU " (content::key(device)) " " small { (content::model(device)) } }
             p.state { (title) }
             p.summary { (summary) }

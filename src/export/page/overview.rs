@@ -3,7 +3,7 @@
 use maud::{Markup, html};
 
 use super::bars;
-use super::parts::tone;
+use super::parts::state_class;
 use super::query::Query;
 use crate::explain::content;
 use crate::snapshot::{Device, Snapshot};
@@ -11,10 +11,10 @@ use crate::view::View;
 
 /// More tiles than this would push the device that was `chosen` off the screen, so only the row of
 /// its GPU stays.
-const ABOVE_A_CHOICE: usize = 16;
+const MAX_TILES_WITH_SELECTION: usize = 16;
 
 pub fn tiles(snapshot: &Snapshot, shown: Option<&Device>, chosen: bool, query: Query) -> Markup {
-    let only = shown.filter(|_| chosen && snapshot.gpus.len() > ABOVE_A_CHOICE);
+    let only = shown.filter(|_| chosen && snapshot.gpus.len() > MAX_TILES_WITH_SELECTION);
     let devices =
         snapshot.gpus.iter().filter(|device| only.is_none_or(|only| only.gpu.uuid == device.gpu.uuid));
     html! {
@@ -31,7 +31,7 @@ fn tile(device: &Device, paused: bool, current: bool, query: Query) -> Markup {
     let split = content::is_split(device);
     let profile = device.instance.as_ref().and_then(|instance| instance.profile.as_ref());
     html! {
-        a.tile.(tone(device, paused)).split[split]
+        a.tile.(state_class(device, paused)).split[split]
             href=(query.link(Some(device))) aria-current=[current.then_some("page")]
         {
             small { "GPU " (content::key(device)) @if let Some(profile) = profile { " · " (profile) } }

@@ -14,7 +14,7 @@ pub fn missing(text: &str) -> Markup {
 }
 
 /// The class that gives a device its colour.
-pub fn tone(device: &Device, paused: bool) -> &'static str {
+pub fn state_class(device: &Device, paused: bool) -> &'static str {
     match &device.verdict {
         Some(verdict) => verdict.state.into(),
         None if device.up || paused => "unjudged",

@@ -18,8 +18,8 @@ const BOTTOM: f64 = 196.0;
 const INTENSITY: (f64, f64) = (-2.5, 1.5);
 const TENSOR: (f64, f64) = (-2.5, 0.0);
 
-fn place(value: f64, (least, most): (f64, f64), start: f64, end: f64) -> f64 {
-    let part = (value.log10().clamp(least, most) - least) / (most - least);
+fn place(value: f64, (min, max): (f64, f64), start: f64, end: f64) -> f64 {
+    let part = (value.log10().clamp(min, max) - min) / (max - min);
     (start + part * (end - start)).round()
 }
 
@@ -35,7 +35,8 @@ fn y(tensor: f64) -> f64 {
 fn point(class: &str, name: &str, value: impl Fn(View) -> Option<f64>) -> Option<Markup> {
     let tensor = value(View::TensorActive).filter(|tensor| tensor.log10() >= TENSOR.0)?;
     let dram = value(View::DramBandwidth)?;
-    let (across, down) = (x(tensor / dram.max(f64::EPSILON)), y(tensor));
+    let across = x(tensor / dram.max(f64::EPSILON));
+    let down = y(tensor);
     let whole = class == "measured";
     Some(html! {
         circle class=(class) cx=(across) cy=(down) r=(if whole { 6 } else { 4 }) {

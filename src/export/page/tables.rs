@@ -7,9 +7,9 @@ use super::parts::{card, missing};
 use crate::explain::content::{self, printable, share};
 use crate::snapshot::{Device, Snapshot};
 
-const KERNELS: usize = 10;
+const MAX_KERNELS: usize = 10;
 /// A demangled CUTLASS name runs to kilobytes. The JSON report has all of it.
-const LONGEST_TEXT: usize = 400;
+const MAX_TEXT_CHARS: usize = 400;
 const NEEDS_PROBE: &str = "Needs a workload that runs with the probe: hopper-exporter run -- COMMAND.";
 
 pub fn roles(device: &Device) -> Markup {
@@ -37,8 +37,8 @@ pub fn kernels(device: &Device) -> Markup {
         @if device.top_kernels.is_empty() { (missing(NEEDS_PROBE)) } @else {
             .scroll { table {
                 tr { th { "Kernel" } @for name in content::KERNEL_COLUMNS { th.number { (name) } } }
-                @for kernel in device.top_kernels.iter().take(KERNELS) {
-                    @let name = printable(&kernel.views.name, LONGEST_TEXT);
+                @for kernel in device.top_kernels.iter().take(MAX_KERNELS) {
+                    @let name = printable(&kernel.views.name, MAX_TEXT_CHARS);
                     tr {
                         td.name title=(name) { code { (name) } }
                         @for cell in content::kernel_cells(device, kernel) { td.number { (cell) } }
@@ -59,8 +59,8 @@ pub fn sources(snapshot: &Snapshot, device: Option<&Device>) -> Markup {
                     td { (source) }
                     td { span.health.(state) { (state) } }
                     td.prose {
-                        @if let Some((reason, remedy)) = health.trouble() {
-                            (printable(reason, LONGEST_TEXT)) br; span.soft { (printable(remedy, LONGEST_TEXT)) }
+                        @if let Some((reason, remedy)) = health.problem() {
+                            (printable(reason, MAX_TEXT_CHARS)) br; span.soft { (printable(remedy, MAX_TEXT_CHARS)) }
                         }
                     }
                 }
@@ -77,8 +77,8 @@ pub fn holders(device: &Device) -> Markup {
             @let kind = holder.pod.workload_kind.as_deref().unwrap_or("Workload");
             @let detail = format!("{kind} {} · {}", holder.pod.workload, holder.containers.join(", "));
             p.prose {
-                code { (printable(&content::holder(holder), LONGEST_TEXT)) }
-                br; span.soft { (printable(&detail, LONGEST_TEXT)) }
+                code { (printable(&content::holder(holder), MAX_TEXT_CHARS)) }
+                br; span.soft { (printable(&detail, MAX_TEXT_CHARS)) }
             }
         }
     };

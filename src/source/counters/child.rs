@@ -24,7 +24,7 @@ const ROLE_STEP: Duration = Duration::from_micros(10);
 const THROUGHPUT_WINDOW: Duration = Duration::from_millis(110);
 const STEP: Duration = Duration::from_millis(10);
 /// The hardware buffer is emptied this often.
-const DRAIN: Duration = Duration::from_millis(250);
+const DRAIN_INTERVAL: Duration = Duration::from_millis(250);
 /// On an H200 the role window fitted in 32 MiB, and each of the others in 16.
 const BUFFER_BYTES: usize = 48 << 20;
 
@@ -81,7 +81,8 @@ fn sample(args: &Args) -> Result<Health, Error> {
     let roles = std::io::stdin().lines().next().is_some().then(|| session.role_window()).transpose();
 
     let health = health(&values, throughput.err().or(roles.err()));
-    let (seconds, held_seconds) = (main.seconds().iter().sum(), session.held.as_secs_f64());
+    let seconds = main.seconds().iter().sum();
+    let held_seconds = session.held.as_secs_f64();
     report(&Report::Window(CounterWindow { uuid: args.uuid.clone(), seconds, held_seconds, values }));
     Ok(health)
 }
@@ -104,7 +105,7 @@ impl Session<'_> {
         let taken = Instant::now();
         let samples = self.sampler.sample(
             &plan,
-            PmSettings { step, length, drain: DRAIN, buffer_bytes: BUFFER_BYTES },
+            PmSettings { step, length, drain: DRAIN_INTERVAL, buffer_bytes: BUFFER_BYTES },
             ready,
         );
         self.held += taken.elapsed();

@@ -7,21 +7,21 @@ use crate::source::Gate;
 #[derive(Clone, Default)]
 pub struct Lease(Arc<Mutex<()>>);
 
-pub struct Taken<'a> {
+pub struct LeaseGuard<'a> {
     gate: &'a Gate,
-    _turn: MutexGuard<'a, ()>,
+    _guard: MutexGuard<'a, ()>,
 }
 
 impl Lease {
     /// Waits for the turn. GPM readings of the GPU keep clear of it.
-    pub fn take<'a>(&'a self, gate: &'a Gate, uuid: &str) -> Taken<'a> {
-        let turn = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+    pub fn take<'a>(&'a self, gate: &'a Gate, uuid: &str) -> LeaseGuard<'a> {
+        let guard = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         gate.set_disturbed(Some(uuid));
-        Taken { gate, _turn: turn }
+        LeaseGuard { gate, _guard: guard }
     }
 }
 
-impl Drop for Taken<'_> {
+impl Drop for LeaseGuard<'_> {
     fn drop(&mut self) {
         self.gate.set_disturbed(None);
     }

@@ -118,8 +118,8 @@ impl Table {
             total_weight += weight;
         }
         // Counters on different clocks can pass their peak by a little. More is for the store to refuse.
-        (total_weight > 0.0)
-            .then(|| weighted_sum / total_weight)
-            .map(|value| if value < 1.05 * counter.most() { value.min(counter.most()) } else { value })
+        (total_weight > 0.0).then(|| weighted_sum / total_weight).map(|value| {
+            if value < 1.05 * counter.max_value() { value.min(counter.max_value()) } else { value }
+        })
     }
 }

@@ -6,8 +6,8 @@
 pub mod child;
 mod lease;
 mod metrics;
+mod schedule;
 mod supervise;
-mod turn;
 
 use std::collections::BTreeMap;
 use std::thread;
@@ -15,15 +15,15 @@ use std::time::{Duration, Instant};
 
 pub use lease::Lease;
 
+use self::schedule::Schedule;
 use self::supervise::Outcome;
-use self::turn::Turn;
 use super::Context;
 use super::probe::Probes;
 use crate::sample::{DeviceId, Gpu, Health, Source};
 
 /// How soon a new GPU or new work is noticed, and the first GPUs of all.
-const LOOK_AGAIN: Duration = Duration::from_secs(5);
-const LOOK_FOR_FIRST: Duration = Duration::from_millis(200);
+const POLL_INTERVAL: Duration = Duration::from_secs(5);
+const DISCOVERY_POLL_INTERVAL: Duration = Duration::from_millis(200);
 
 pub fn no_window_yet() -> Health {
     Health::absent("no window has run yet", "the first runs once NVML or DCGM has found the GPU")
@@ -32,9 +32,9 @@ pub fn no_window_yet() -> Health {
 pub fn start(context: Context, probes: Probes, lease: Lease) {
     context.status(Source::Counters, None, no_window_yet());
     thread::spawn(move || {
-        let mut turns = BTreeMap::new();
+        let mut schedules = BTreeMap::new();
         while let Some(_hold) = context.gate.hold(Source::Counters) {
-            while context.gate.sleep(next_window(&context, &probes, &lease, &mut turns)) {}
+            while context.gate.sleep(next_window(&context, &probes, &lease, &mut schedules)) {}
         }
     });
 }
@@ -44,22 +44,25 @@ fn next_window(
     context: &Context,
     probes: &Probes,
     lease: &Lease,
-    turns: &mut BTreeMap<String, Turn>,
+    schedules: &mut BTreeMap<String, Schedule>,
 ) -> Duration {
-    let (gpus, now) = (context.gpus(), Instant::now());
-    turns.retain(|uuid, _| gpus.iter().any(|gpu| gpu.uuid == *uuid));
+    let gpus = context.gpus();
+    let now = Instant::now();
+    schedules.retain(|uuid, _| gpus.iter().any(|gpu| gpu.uuid == *uuid));
     for gpu in &gpus {
-        let turn = turns.entry(gpu.uuid.clone()).or_insert_with(|| Turn::new(now));
-        turn.follow(context.sm_active(&DeviceId::gpu(&gpu.uuid)), now);
+        let schedule = schedules.entry(gpu.uuid.clone()).or_insert_with(|| Schedule::new(now));
+        schedule.follow(context.sm_active(&DeviceId::gpu(&gpu.uuid)), now);
     }
-    let Some(gpu) = gpus.iter().min_by_key(|gpu| turns[&gpu.uuid].due) else { return LOOK_FOR_FIRST };
-    let Some(turn) = turns.get_mut(&gpu.uuid).filter(|turn| turn.due <= now) else {
-        return (turns[&gpu.uuid].due - now).min(LOOK_AGAIN);
+    let Some(gpu) = gpus.iter().min_by_key(|gpu| schedules[&gpu.uuid].due) else {
+        return DISCOVERY_POLL_INTERVAL;
+    };
+    let Some(schedule) = schedules.get_mut(&gpu.uuid).filter(|schedule| schedule.due <= now) else {
+        return (schedules[&gpu.uuid].due - now).min(POLL_INTERVAL);
     };
     let settings = &context.settings.counters;
-    let roles = (!settings.role_period.is_zero() && turn.roles_due <= now).then_some(probes);
+    let roles = (!settings.role_period.is_zero() && schedule.roles_due <= now).then_some(probes);
     if let Some(outcome) = window(context, lease, gpu, roles) {
-        turn.end(&outcome, settings, now..Instant::now());
+        schedule.end(&outcome, settings, now..Instant::now());
         gpu.devices()
             .for_each(|device| context.status(Source::Counters, Some(&device), outcome.health.clone()));
     }

@@ -15,11 +15,11 @@ use crate::source::Context;
 use crate::source::probe::{Answer, Probes};
 
 /// Beyond the window itself. A healthy child needs about two seconds.
-const GRACE: Duration = Duration::from_secs(20);
+const GRACE_PERIOD: Duration = Duration::from_secs(20);
 /// How soon a pause or a stop ends the child.
-const POLL: Duration = Duration::from_millis(100);
-const REAP_LIMIT: Duration = Duration::from_secs(2);
-const TRACE_LIMIT: Duration = Duration::from_secs(3);
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
+const REAP_TIMEOUT: Duration = Duration::from_secs(2);
+const TRACE_TIMEOUT: Duration = Duration::from_secs(3);
 
 pub struct Outcome {
     pub health: Health,
@@ -51,9 +51,10 @@ pub fn run(context: &Context, device: &DeviceId, roles: Option<&Probes>) -> Opti
     };
     let started = Instant::now();
     let mut held = Duration::ZERO;
-    let (mut trace, mut sm_active) = (None, None);
+    let mut trace = None;
+    let mut sm_active = None;
     let health = loop {
-        match reports.recv_timeout(POLL) {
+        match reports.recv_timeout(POLL_INTERVAL) {
             Ok(Report::AskingForRoles) => {
                 if let Some(mut input) =
                     child.stdin.take().filter(|_| roles.is_some_and(|probes| probes.can_ask(device)))
@@ -75,7 +76,7 @@ pub fn run(context: &Context, device: &DeviceId, roles: Option<&Probes>) -> Opti
             Ok(Report::Done(health)) => break Some(health),
             Err(_) if !context.gate.is_open() => break None,
             Err(RecvTimeoutError::Timeout)
-                if started.elapsed() < context.settings.counters.window + GRACE => {}
+                if started.elapsed() < context.settings.counters.window + GRACE_PERIOD => {}
             Err(error) => {
                 held = started.elapsed();
                 break Some(ended_early(&mut child, error));
@@ -109,7 +110,8 @@ fn spawn(context: &Context, device: &DeviceId) -> io::Result<(Child, Receiver<Re
         .stdout(Stdio::piped())
         .stderr(Stdio::null())
         .spawn()?;
-    let (output, (sender, reports)) = (child.stdout.take(), mpsc::channel());
+    let output = child.stdout.take();
+    let (sender, reports) = mpsc::channel();
     thread::spawn(move || {
         // A library may print there too.
         let lines =
@@ -127,7 +129,7 @@ fn send_roles(
     counters: CounterTimeline,
     trace: Option<&Receiver<Answer>>,
 ) {
-    let events = trace.and_then(|trace| trace.recv_timeout(TRACE_LIMIT).ok()).map(|answer| answer.events);
+    let events = trace.and_then(|trace| trace.recv_timeout(TRACE_TIMEOUT).ok()).map(|answer| answer.events);
     let window = events.into_iter().flatten().find_map(|event| match event {
         Event::Trace { from, window } if from.device == *device => Some(window),
         _ => None,
@@ -158,7 +160,7 @@ fn end(mut child: Child) {
 }
 
 fn reap(child: &mut Child) -> Option<std::process::ExitStatus> {
-    let deadline = Instant::now() + REAP_LIMIT;
+    let deadline = Instant::now() + REAP_TIMEOUT;
     loop {
         match child.try_wait() {
             Ok(None) if Instant::now() < deadline => thread::sleep(Duration::from_millis(10)),

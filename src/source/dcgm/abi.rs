@@ -95,7 +95,7 @@ pub enum Value {
 }
 
 #[derive(Debug)]
-pub struct Answer {
+pub struct FieldValue {
     pub entity: Entity,
     pub field: u16,
     /// Microseconds on the engine's wall clock.
@@ -104,8 +104,8 @@ pub struct Answer {
 }
 
 impl ValueV1 {
-    pub fn answer(&self, entity: Entity) -> Answer {
-        Answer {
+    pub fn answer(&self, entity: Entity) -> FieldValue {
+        FieldValue {
             entity,
             field: self.field,
             stamp: self.stamp,
@@ -126,9 +126,9 @@ impl ValueV2 {
         payload: [0; 4096],
     };
 
-    pub fn answer(&self) -> Answer {
+    pub fn answer(&self) -> FieldValue {
         let value = decode(self.status, self.kind, &self.payload);
-        Answer { entity: self.entity, field: self.field, stamp: self.stamp, value }
+        FieldValue { entity: self.entity, field: self.field, stamp: self.stamp, value }
     }
 }
 

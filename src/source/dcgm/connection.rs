@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::abi::{self, Answer, Entity};
+use super::abi::{self, Entity, FieldValue};
 use super::error::{Error, unless_refused};
 use super::ffi::{Api, Client, FieldGroup, Group};
 use super::fields::{self, ACTIVITY, BOARD, LINKS, MEMORY, SLOWDOWNS, XID};
@@ -12,7 +12,7 @@ use crate::source::Context;
 /// Profiling values are blank until the engine's second look, so the first two are this close.
 const FIRST_PERIOD: Duration = Duration::from_millis(300);
 /// How long the engine keeps XIDs for us, to cover a pause or a lost connection.
-const XID_LIFE: Duration = Duration::from_secs(3600);
+const XID_TTL: Duration = Duration::from_secs(3600);
 
 pub struct Connection {
     client: Client,
@@ -28,16 +28,18 @@ impl Connection {
         let listing = Listing::of(&client)?;
         let layout = Layout::of(&client, &listing)?;
         let everything: Vec<_> = layout.devices.keys().copied().collect();
-        let (xid_groups, xid_field) = (groups(&client, &everything)?, client.field_group(&[XID])?);
+        let xid_groups = groups(&client, &everything)?;
+        let xid_field = client.field_group(&[XID])?;
         let connection = Self { client, listing, layout, xid_groups, xid_field };
         connection.watch(context)?;
         Ok(connection)
     }
 
     fn watch(&self, context: &Context) -> Result<(), Error> {
-        let (client, interval) = (&self.client, context.settings.interval);
+        let client = &self.client;
+        let interval = context.settings.interval;
         for &group in &self.xid_groups {
-            client.watch(group, self.xid_field, interval, XID_LIFE)?;
+            client.watch(group, self.xid_field, interval, XID_TTL)?;
         }
         let gpus = groups(client, &self.layout.entities(abi::GPU))?;
         let instances = groups(client, &self.layout.entities(abi::GPU_INSTANCE))?;
@@ -70,7 +72,7 @@ impl Connection {
     }
 
     /// A sliced GPU leaves memory and activity to its instances, so that sums count them once.
-    pub fn values(&self) -> Result<Vec<Answer>, Error> {
+    pub fn values(&self) -> Result<Vec<FieldValue>, Error> {
         let gpus = self.layout.entities(abi::GPU);
         let units = [self.layout.whole_gpus(), self.layout.entities(abi::GPU_INSTANCE)].concat();
         let mut answers = self.client.latest(&gpus, &fields::ids(&[BOARD, SLOWDOWNS, LINKS]), 0)?;
@@ -79,12 +81,12 @@ impl Connection {
     }
 
     /// Under MIG an XID is filed under the instance that caused it, so every entity is asked.
-    pub fn last_xids(&self) -> Result<Vec<Answer>, Error> {
+    pub fn last_xids(&self) -> Result<Vec<FieldValue>, Error> {
         self.client.latest(&self.layout.devices.keys().copied().collect::<Vec<_>>(), &[XID], 0)
     }
 
     /// Costs a round trip per entity.
-    pub fn xids_since(&self, stamp: i64) -> Result<Vec<Answer>, Error> {
+    pub fn xids_since(&self, stamp: i64) -> Result<Vec<FieldValue>, Error> {
         let histories = self.xid_groups.iter().map(|&group| self.client.since(group, self.xid_field, stamp));
         Ok(histories.collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect())
     }

@@ -2,7 +2,7 @@
 
 use super::abi;
 use crate::sample::{Health, Rejection};
-use crate::source::device::advice;
+use crate::source::device::remedy;
 
 const CHECK_ENGINE: &str =
     "check that nv-hostengine runs at dcgm.address, or leave that empty to embed an engine";
@@ -47,7 +47,7 @@ impl Error {
             }
             Self::Symbol(_) => Health::broken(self, "correct dcgm.library"),
             Self::NoGpu | Self::Call { code: abi::NVML_NOT_LOADED, .. } => {
-                Health::absent(self, advice::EXPOSE_GPUS)
+                Health::absent(self, remedy::EXPOSE_GPUS)
             }
             Self::TooLarge { .. } | Self::Malformed | Self::Call { code: abi::VERSION_MISMATCH, .. } => {
                 Health::broken(self, MATCH_VERSIONS)
@@ -78,7 +78,7 @@ pub fn engine_hangs() -> Health {
 }
 
 pub fn gpu_silent() -> Health {
-    Health::broken("DCGM has no new values for this GPU", advice::LOOK_AT_GPU)
+    Health::broken("DCGM has no new values for this GPU", remedy::CHECK_GPU)
 }
 
 pub fn no_profiling() -> Health {

@@ -7,12 +7,12 @@ use std::time::Duration;
 
 use libloading::Library;
 
-use super::abi::{self, Answer, ConnectParams, Entity, Hierarchy, MigEntry, ValueV1, ValueV2};
+use super::abi::{self, ConnectParams, Entity, FieldValue, Hierarchy, MigEntry, ValueV1, ValueV2};
 use super::error::Error;
 
 const CONNECT_TIMEOUT_MS: u32 = 3000;
 /// Of one history. Past it, only the last value of each entity is counted.
-const MOST_VALUES: usize = 512;
+const MAX_VALUES: usize = 512;
 
 /// An engine, a group of entities or a group of fields.
 type Handle = usize;
@@ -121,7 +121,8 @@ impl Client {
     }
 
     pub fn gpus(&self) -> Result<Vec<Entity>, Error> {
-        let (mut ids, mut count) = ([0; abi::MAX_GPUS], 0);
+        let mut ids = [0; abi::MAX_GPUS];
+        let mut count = 0;
         // SAFETY: `ids` has the length that the header asks for.
         unsafe { call!(self.api, dcgmGetAllSupportedDevices(self.engine, &mut ids, &mut count)) }?;
         let ids = first("dcgmGetAllSupportedDevices", &ids, count.into())?;
@@ -155,7 +156,9 @@ impl Client {
     }
 
     pub fn field_group(&self, fields: &[u16]) -> Result<FieldGroup, Error> {
-        let (name, count, mut group) = (unique_name(), fields.len() as i32, 0);
+        let name = unique_name();
+        let count = fields.len() as i32;
+        let mut group = 0;
         // SAFETY: `fields` has `count` ids, and all three pointers outlive the call.
         unsafe {
             call!(
@@ -182,12 +185,15 @@ impl Client {
     }
 
     /// An answer per entity and field, in any order.
-    pub fn latest(&self, entities: &[Entity], fields: &[u16], flags: u32) -> Result<Vec<Answer>, Error> {
+    pub fn latest(&self, entities: &[Entity], fields: &[u16], flags: u32) -> Result<Vec<FieldValue>, Error> {
         let mut answers = Vec::new();
         for entities in entities.chunks(abi::MAX_GROUP) {
             let mut values = vec![ValueV2::EMPTY; entities.len() * fields.len()];
-            let (rows, columns, out) = (entities.len() as u32, fields.len() as u32, values.as_mut_ptr());
-            let (entities, fields) = (entities.as_ptr(), fields.as_ptr());
+            let rows = entities.len() as u32;
+            let columns = fields.len() as u32;
+            let out = values.as_mut_ptr();
+            let entities = entities.as_ptr();
+            let fields = fields.as_ptr();
             // SAFETY: the counts are the arrays' lengths, DCGM only reads those, and `out` has room for
             // their product.
             unsafe {
@@ -202,8 +208,9 @@ impl Client {
     }
 
     /// The values that the engine has kept from `stamp` on.
-    pub fn since(&self, group: Group, fields: FieldGroup, stamp: i64) -> Result<Vec<Answer>, Error> {
-        let (mut answers, mut next) = (Vec::new(), 0);
+    pub fn since(&self, group: Group, fields: FieldGroup, stamp: i64) -> Result<Vec<FieldValue>, Error> {
+        let mut answers = Vec::new();
+        let mut next = 0;
         let out = (&raw mut answers).cast();
         // SAFETY: `collect` runs only during the call, and `out` is the vector that it expects.
         unsafe {
@@ -224,12 +231,12 @@ unsafe extern "C" fn collect(
     out: *mut c_void,
 ) -> i32 {
     // SAFETY: `Client::since` passes its vector, and does not touch it meanwhile.
-    let answers = unsafe { &mut *out.cast::<Vec<Answer>>() };
-    for at in 0..usize::try_from(count).unwrap_or(0).min(MOST_VALUES - answers.len()) {
+    let answers = unsafe { &mut *out.cast::<Vec<FieldValue>>() };
+    for at in 0..usize::try_from(count).unwrap_or(0).min(MAX_VALUES - answers.len()) {
         // SAFETY: DCGM passes `count` values.
         answers.push(unsafe { &*values.add(at) }.answer(Entity { kind, id }));
     }
-    (answers.len() == MOST_VALUES).into()
+    (answers.len() == MAX_VALUES).into()
 }
 
 impl Drop for Client {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::abi::{self, Answer, Entity, MigEntry, Value};
+use super::abi::{self, Entity, FieldValue, MigEntry, Value};
 use super::error::{Error, unless_refused};
 use super::ffi::Client;
 use super::fields::{CAPABILITY, DRIVER_VERSION, INDEX, MIG_ATTRIBUTES, MINOR, NAME, PCI_BUS_ID, UUID};
@@ -44,13 +44,13 @@ impl Layout {
         let mig: Vec<_> = listing.mig.iter().map(|entry| entry.entity).collect();
         let mut answers = client.latest(&listing.gpus, &of_gpus, abi::LIVE_DATA)?;
         answers.extend(client.latest(&mig, &[UUID, NAME], abi::LIVE_DATA)?);
-        let facts = Facts(answers);
+        let attributes = Attributes(answers);
         let mut layout = Self::default();
         for &entity in &listing.gpus {
-            let Some(mut gpu) = facts.gpu(entity) else { continue };
+            let Some(mut gpu) = attributes.gpu(entity) else { continue };
             layout.devices.insert(entity, DeviceId::gpu(&gpu.uuid));
             for entry in listing.children(entity) {
-                let Some(instance) = facts.instance(entry, listing) else { continue };
+                let Some(instance) = attributes.instance(entry, listing) else { continue };
                 let device = DeviceId { uuid: gpu.uuid.clone(), instance: Some(instance.id) };
                 let family = listing.children(entry.entity).chain([entry]);
                 layout.devices.extend(family.map(|entry| (entry.entity, device.clone())));
@@ -59,7 +59,7 @@ impl Layout {
             gpu.instances.sort_by_key(|instance| instance.id);
             layout.gpus.push(gpu);
         }
-        if layout.gpus.is_empty() && facts.0.iter().any(|answer| answer.value == Value::Malformed) {
+        if layout.gpus.is_empty() && attributes.0.iter().any(|answer| answer.value == Value::Malformed) {
             return Err(Error::Malformed);
         }
         Ok(layout)
@@ -76,9 +76,9 @@ impl Layout {
     }
 }
 
-struct Facts(Vec<Answer>);
+struct Attributes(Vec<FieldValue>);
 
-impl Facts {
+impl Attributes {
     fn gpu(&self, entity: Entity) -> Option<Gpu> {
         Some(Gpu {
             index: self.number(entity, INDEX).unwrap_or(entity.id),
@@ -109,8 +109,9 @@ impl Facts {
 
     /// The driver's version is global, and comes back with no entity.
     fn value(&self, entity: Entity, field: u16) -> Option<&Value> {
-        let fits =
-            |answer: &&Answer| answer.field == field && (answer.entity == entity || field == DRIVER_VERSION);
+        let fits = |answer: &&FieldValue| {
+            answer.field == field && (answer.entity == entity || field == DRIVER_VERSION)
+        };
         self.0.iter().find(fits).map(|answer| &answer.value)
     }
 

@@ -14,7 +14,7 @@ mod xid;
 
 use self::reader::Reader;
 use super::Context;
-use super::device::{Roster, Ticker, deadline, spawn, watched};
+use super::device::{Inventory, Ticker, round_timeout, spawn, with_watchdog};
 use crate::sample::Source;
 
 /// Returns at once.
@@ -23,21 +23,21 @@ pub fn start(context: Context) {
 }
 
 fn run(context: &Context) {
-    let roster = Roster::new(context.clone(), Source::Dcgm);
-    let mut reader = Reader::new(context, &roster);
+    let inventory = Inventory::new(context.clone(), Source::Dcgm);
+    let mut reader = Reader::new(context, &inventory);
     let interval = context.settings.interval;
     while let Some(_hold) = context.gate.hold(Source::Dcgm) {
         let mut ticker = Ticker::new(interval);
         while ticker.wait(&context.gate) {
-            let late = || roster.fail(error::engine_hangs());
-            let outcome = watched(deadline(interval) * 5, late, || reader.connect_if_due())
-                .and_then(|()| watched(deadline(interval), late, || reader.round()));
+            let late = || inventory.fail(error::engine_hangs());
+            let outcome = with_watchdog(round_timeout(interval) * 5, late, || reader.connect_if_due())
+                .and_then(|()| with_watchdog(round_timeout(interval), late, || reader.round()));
             if let Err(error) = outcome {
                 error.rejection().inspect(|&reason| context.reject(Source::Dcgm, reason));
-                roster.fail(error.health());
+                inventory.fail(error.health());
                 reader.disconnect();
             }
         }
-        reader.let_go();
+        reader.release();
     }
 }

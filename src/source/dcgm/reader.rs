@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Instant;
 
-use super::abi::{Answer, Value};
+use super::abi::{FieldValue, Value};
 use super::connection::Connection;
 use super::error::{self, Error};
 use super::ffi::Api;
@@ -13,11 +13,11 @@ use super::layout::Layout;
 use super::xid::Xids;
 use crate::sample::{DeviceId, Event, Field, Gpu, Health, Reading, Rejection, Source};
 use crate::source::Context;
-use crate::source::device::{self, Backoff, Roster, Values, advice, deadline};
+use crate::source::device::{self, Backoff, Inventory, Values, remedy, round_timeout};
 
 pub struct Reader<'a> {
     context: &'a Context,
-    roster: &'a Roster,
+    inventory: &'a Inventory,
     api: Option<Api>,
     connection: Option<Connection>,
     backoff: Backoff,
@@ -26,7 +26,7 @@ pub struct Reader<'a> {
     freshness: Freshness,
     xids: Xids,
     /// The GPUs that have had an XID, and whether that was on this connection.
-    suspects: BTreeMap<String, bool>,
+    gpus_with_xid: BTreeMap<String, bool>,
     last_sent: BTreeMap<DeviceId, Instant>,
 }
 
@@ -38,17 +38,17 @@ struct Gathered {
 }
 
 impl<'a> Reader<'a> {
-    pub fn new(context: &'a Context, roster: &'a Roster) -> Self {
+    pub fn new(context: &'a Context, inventory: &'a Inventory) -> Self {
         Self {
             context,
-            roster,
+            inventory,
             api: None,
             connection: None,
             backoff: Backoff::default(),
             wants_reconnection: false,
             freshness: Freshness::default(),
             xids: Xids::default(),
-            suspects: BTreeMap::new(),
+            gpus_with_xid: BTreeMap::new(),
             last_sent: BTreeMap::new(),
         }
     }
@@ -56,11 +56,11 @@ impl<'a> Reader<'a> {
     pub fn disconnect(&mut self) {
         self.connection = None;
         self.wants_reconnection = false;
-        self.suspects.values_mut().for_each(|recent| *recent = false);
+        self.gpus_with_xid.values_mut().for_each(|recent| *recent = false);
     }
 
     /// For a pause, after which the connection is made at once.
-    pub fn let_go(&mut self) {
+    pub fn release(&mut self) {
         self.disconnect();
         self.backoff = Backoff::default();
     }
@@ -68,16 +68,17 @@ impl<'a> Reader<'a> {
     pub fn connect_if_due(&mut self) -> Result<(), Error> {
         let resliced = self.connection.as_ref().map_or(Ok(false), Connection::has_changed)?;
         let wanted = self.connection.is_none() || self.wants_reconnection;
-        if !self.backoff.due(wanted, self.roster.longest_wait()) && !resliced {
+        if !self.backoff.due(wanted, self.inventory.max_backoff_rounds()) && !resliced {
             return Ok(());
         }
         self.disconnect();
         let api = self.api.map_or_else(|| Api::load(self.context.settings.dcgm.library.as_deref()), Ok)?;
         self.api = Some(api);
         let connection = Connection::open(api, self.context)?;
-        let (layout, listed) = (&connection.layout, connection.listing.gpus.len());
-        layout.gpus.iter().for_each(|gpu| self.roster.enroll(gpu.clone(), listed));
-        self.roster.publish();
+        let layout = &connection.layout;
+        let listed = connection.listing.gpus.len();
+        layout.gpus.iter().for_each(|gpu| self.inventory.register(gpu.clone(), listed));
+        self.inventory.publish();
         let known: BTreeSet<_> = self.context.gpus().iter().flat_map(Gpu::devices).collect();
         self.freshness.retain(|device| known.contains(device));
         self.last_sent.retain(|device, _| known.contains(device));
@@ -96,8 +97,8 @@ impl<'a> Reader<'a> {
         let start = Instant::now();
         let answers = connection.values()?;
         // After the values, so that an XID is known before any zeros that it caused are judged.
-        for xid in self.xids.news(connection)? {
-            self.suspects.insert(xid.uuid.clone(), true);
+        for xid in self.xids.new_events(connection)? {
+            self.gpus_with_xid.insert(xid.uuid.clone(), true);
             self.wants_reconnection = true;
             self.context.send(Event::Xid {
                 uuid: xid.uuid,
@@ -105,25 +106,26 @@ impl<'a> Reader<'a> {
                 unix_seconds: xid.stamp as f64 / 1e6,
             });
         }
-        if start.elapsed() > deadline(self.context.settings.interval) {
+        if start.elapsed() > round_timeout(self.context.settings.interval) {
             return Ok(());
         }
         let gathered = self.gather(answers, &connection.layout)?;
         for (device, Gathered { values, .. }) in gathered.iter().filter(|(_, gathered)| gathered.any_new) {
             self.send(device, values.clone());
         }
-        self.judge(connection, &gathered);
+        self.update_health(connection, &gathered);
         Ok(())
     }
 
     /// Fails only if no answer is of use.
     fn gather(
         &mut self,
-        answers: Vec<Answer>,
+        answers: Vec<FieldValue>,
         layout: &Layout,
     ) -> Result<BTreeMap<DeviceId, Gathered>, Error> {
-        let (mut all, mut malformed) = (BTreeMap::<_, Gathered>::new(), false);
-        for Answer { entity, field, stamp, value } in answers {
+        let mut all = BTreeMap::<_, Gathered>::new();
+        let mut malformed = false;
+        for FieldValue { entity, field, stamp, value } in answers {
             match (layout.devices.get(&entity), fields::meaning(field), value) {
                 (Some(device), Some((field, unit)), Value::Number(raw)) => {
                     let age = self.freshness.age(device, field, stamp);
@@ -149,7 +151,7 @@ impl<'a> Reader<'a> {
     /// Connecting again need not revive a host engine's counters, so a busy GPU's zeros stay suspect.
     fn drop_false_zeros(&self, device: &DeviceId, values: &mut Values) {
         let busy = values.get(&Field::Utilization).is_some_and(|&utilization| utilization > 0.0);
-        if self.suspects.get(&device.uuid).is_some_and(|&recent| recent || busy) {
+        if self.gpus_with_xid.get(&device.uuid).is_some_and(|&recent| recent || busy) {
             device::drop_gpm_if_zero(values);
         }
     }
@@ -163,22 +165,23 @@ impl<'a> Reader<'a> {
         self.context.send(Event::Reading(reading));
     }
 
-    fn judge(&mut self, connection: &Connection, gathered: &BTreeMap<DeviceId, Gathered>) {
+    fn update_health(&mut self, connection: &Connection, gathered: &BTreeMap<DeviceId, Gathered>) {
         let gpus = &connection.layout.gpus;
         let is_profiled = |id| gathered.get(&id).is_some_and(|own| own.values.contains_key(&Field::SmActive));
-        for uuid in self.roster.uuids() {
+        for uuid in self.inventory.uuids() {
             let health = match gpus.iter().find(|gpu| gpu.uuid == uuid) {
-                None => advice::gpu_missing(),
+                None => remedy::gpu_missing(),
                 Some(_) if !gathered.contains_key(&DeviceId::gpu(&uuid)) => error::gpu_silent(),
                 Some(gpu) if !gpu.devices().any(is_profiled) => error::no_profiling(),
                 Some(_) => Health::Up,
             };
             self.wants_reconnection |= !health.is_up();
-            self.roster.set(&uuid, health);
+            self.inventory.set(&uuid, health);
         }
-        let nameless = gpus.len() < connection.listing.gpus.len();
-        self.wants_reconnection |= nameless;
-        self.roster
-            .set_stray(nameless.then(|| Health::broken("DCGM cannot identify a GPU", advice::LOOK_AT_GPU)));
+        let unidentified = gpus.len() < connection.listing.gpus.len();
+        self.wants_reconnection |= unidentified;
+        self.inventory.set_unattributed(
+            unidentified.then(|| Health::broken("DCGM cannot identify a GPU", remedy::CHECK_GPU)),
+        );
     }
 }

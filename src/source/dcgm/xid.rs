@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::abi::{Answer, Value};
+use super::abi::{FieldValue, Value};
 use super::connection::Connection;
 use super::error::{Error, unless_refused};
 use super::fields::XID;
@@ -20,9 +20,9 @@ pub struct Xid {
 
 impl Xids {
     /// What a GPU's history holds when it is first seen happened before the daemon started.
-    pub fn news(&mut self, connection: &Connection) -> Result<Vec<Xid>, Error> {
+    pub fn new_events(&mut self, connection: &Connection) -> Result<Vec<Xid>, Error> {
         let devices = &connection.layout.devices;
-        let xids = |answers: Vec<Answer>| -> Vec<_> {
+        let xids = |answers: Vec<FieldValue>| -> Vec<_> {
             answers.iter().filter_map(|answer| xid(answer, devices.get(&answer.entity)?)).collect()
         };
         let last = xids(connection.last_xids()?);
@@ -34,11 +34,11 @@ impl Xids {
         let Some(&since) = behind.min() else { return Ok(Vec::new()) };
         // The last value alone would miss all but one of a burst.
         let history = xids(unless_refused(connection.xids_since(since + 1))?.unwrap_or_default());
-        let mut news: Vec<_> = history.into_iter().chain(last).filter(|xid| self.is_new(xid)).collect();
-        news.sort_by(|a, b| a.key().cmp(&b.key()));
-        news.dedup_by(|a, b| a.key() == b.key());
-        self.0.extend(news.iter().map(|xid| (xid.uuid.clone(), xid.stamp)));
-        Ok(news)
+        let mut new_events: Vec<_> = history.into_iter().chain(last).filter(|xid| self.is_new(xid)).collect();
+        new_events.sort_by(|a, b| a.key().cmp(&b.key()));
+        new_events.dedup_by(|a, b| a.key() == b.key());
+        self.0.extend(new_events.iter().map(|xid| (xid.uuid.clone(), xid.stamp)));
+        Ok(new_events)
     }
 
     fn is_new(&self, xid: &Xid) -> bool {
@@ -52,7 +52,7 @@ impl Xid {
     }
 }
 
-fn xid(answer: &Answer, device: &DeviceId) -> Option<Xid> {
+fn xid(answer: &FieldValue, device: &DeviceId) -> Option<Xid> {
     let Value::Number(code @ 1.0..) = answer.value else { return None };
     (answer.field == XID).then(|| Xid { uuid: device.uuid.clone(), code: code as u64, stamp: answer.stamp })
 }

@@ -1,15 +1,15 @@
 //! What the `nvml` and `dcgm` sources share.
 
-pub mod advice;
-mod roster;
+mod inventory;
+pub mod remedy;
 mod timing;
 mod values;
 
 use std::thread::{self, JoinHandle};
 use std::time::SystemTime;
 
-pub use roster::Roster;
-pub use timing::{Backoff, SLOW_ROUNDS, Ticker, deadline, watched};
+pub use inventory::Inventory;
+pub use timing::{Backoff, SLOW_ROUNDS, Ticker, round_timeout, with_watchdog};
 pub use values::{Unit, Values, drop_gpm_if_zero, is_activity, trimmed};
 
 pub fn spawn(name: String, work: impl FnOnce() + Send + 'static) -> Option<JoinHandle<()>> {

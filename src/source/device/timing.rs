@@ -10,17 +10,17 @@ use crate::source::Gate;
 pub const SLOW_ROUNDS: u32 = 6;
 
 /// How long a round may take before it counts as hung.
-pub fn deadline(interval: Duration) -> Duration {
+pub fn round_timeout(interval: Duration) -> Duration {
     (interval * 2).max(Duration::from_secs(2))
 }
 
-/// Runs `work` here, and `late` on another thread if `work` outlasts `limit`. A call into the driver
+/// Runs `work` here, and `late` on another thread if `work` outlasts `timeout`. A call into the driver
 /// cannot be cancelled, so reporting it is all there is to do.
-pub fn watched<T>(limit: Duration, late: impl FnOnce() + Send, work: impl FnOnce() -> T) -> T {
+pub fn with_watchdog<T>(timeout: Duration, late: impl FnOnce() + Send, work: impl FnOnce() -> T) -> T {
     let (working, ended) = mpsc::channel::<()>();
     thread::scope(|scope| {
         scope.spawn(move || {
-            if ended.recv_timeout(limit) == Err(RecvTimeoutError::Timeout) {
+            if ended.recv_timeout(timeout) == Err(RecvTimeoutError::Timeout) {
                 late();
             }
         });
@@ -57,18 +57,18 @@ pub struct Backoff {
 }
 
 impl Backoff {
-    const LONGEST: u32 = 64;
+    const MAX_WAIT: u32 = 64;
 
-    /// Call once a round. True when an attempt is `wanted` and due; it is due after `most` rounds at
+    /// Call once a round. True when an attempt is `wanted` and due; it is due after `max_wait` rounds at
     /// the latest.
-    pub fn due(&mut self, wanted: bool, most: u32) -> bool {
+    pub fn due(&mut self, wanted: bool, max_wait: u32) -> bool {
         self.waited = self.waited.saturating_add(1);
-        if self.waited > 2 * Self::LONGEST {
+        if self.waited > 2 * Self::MAX_WAIT {
             self.wait = 0;
         }
-        let due = wanted && self.waited >= self.wait.min(most);
+        let due = wanted && self.waited >= self.wait.min(max_wait);
         if due {
-            *self = Self { wait: (self.wait * 2).clamp(2, Self::LONGEST), waited: 0 };
+            *self = Self { wait: (self.wait * 2).clamp(2, Self::MAX_WAIT), waited: 0 };
         }
         due
     }
@@ -78,8 +78,8 @@ impl Backoff {
 mod tests {
     use super::*;
 
-    fn attempts(backoff: &mut Backoff, rounds: u32, most: u32) -> Vec<u32> {
-        (0..rounds).filter(|_| backoff.due(true, most)).collect()
+    fn attempts(backoff: &mut Backoff, rounds: u32, max_wait: u32) -> Vec<u32> {
+        (0..rounds).filter(|_| backoff.due(true, max_wait)).collect()
     }
 
     #[test]
@@ -93,8 +93,9 @@ mod tests {
     #[test]
     fn only_late_work_is_reported() {
         let (report, reported) = mpsc::channel();
-        watched(Duration::from_secs(600), || report.send("early").unwrap(), || ());
-        let first = watched(Duration::ZERO, || report.send("late").unwrap(), || reported.recv().unwrap());
+        with_watchdog(Duration::from_secs(600), || report.send("early").unwrap(), || ());
+        let first =
+            with_watchdog(Duration::ZERO, || report.send("late").unwrap(), || reported.recv().unwrap());
         assert_eq!(first, "late");
     }
 }

@@ -8,7 +8,7 @@ use ureq::tls::{PemItem, RootCerts, TlsConfig};
 
 use crate::settings::Kubernetes;
 
-const CONNECT_DEADLINE: Duration = Duration::from_secs(10);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Debug, thiserror::Error)]
 pub enum ApiError {
@@ -84,15 +84,15 @@ impl Api {
         &self,
         path: &str,
         query: &[(&str, &str)],
-        deadline: Duration,
+        timeout: Duration,
     ) -> Result<impl BufRead + use<>, ApiError> {
         let address = self.address.as_deref().ok_or(ApiError::NoAddress)?.trim_end_matches('/');
         let mut config = ureq::Agent::config_builder()
             .user_agent(concat!("hopper-exporter/", env!("CARGO_PKG_VERSION")))
             .proxy(None)
             .max_redirects(0)
-            .timeout_connect(Some(CONNECT_DEADLINE))
-            .timeout_global(Some(deadline));
+            .timeout_connect(Some(CONNECT_TIMEOUT))
+            .timeout_global(Some(timeout));
         // Plain HTTP is for `kubectl proxy`, and never carries the token.
         let secure = !address.to_ascii_lowercase().starts_with("http://");
         if secure {

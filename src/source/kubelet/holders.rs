@@ -4,10 +4,10 @@ use std::collections::{BTreeSet, HashMap};
 
 use super::api::Api;
 use super::device_id::{self, Lookup};
-use super::mirror::Mirror;
 use super::object::Key;
 use super::pod::{self, PodObject};
 use super::pod_resources::{ClaimedDevice, Container, PodResources};
+use super::reflector::Reflector;
 use super::slice::{self, GPU_DRIVER, Slice};
 use crate::sample::{DeviceId, Gpu, Health, Holder, Pod, Rejection, Source};
 use crate::source::Context;
@@ -19,8 +19,8 @@ const MAX_NAME_BYTES: usize = 253;
 
 pub struct Attribution {
     context: Context,
-    pods: Option<Mirror<PodObject>>,
-    slices: Option<Mirror<Slice>>,
+    pods: Option<Reflector<PodObject>>,
+    slices: Option<Reflector<Slice>>,
     /// The last word on each listed pod; `None` for a finished one. The API server forgets a
     /// deleted pod before the kubelet does.
     known: HashMap<Key, Option<Pod>>,
@@ -33,24 +33,25 @@ struct Round {
     known: HashMap<Key, Option<Pod>>,
     rejected: BTreeSet<Rejection>,
     /// The first, which is the likeliest cause of the rest.
-    trouble: Option<Health>,
+    problem: Option<Health>,
 }
 
 impl Round {
     fn note(&mut self, health: &Health) {
-        if self.trouble.is_none() && *health != Health::Up {
-            self.trouble = Some(health.clone());
+        if self.problem.is_none() && *health != Health::Up {
+            self.problem = Some(health.clone());
         }
     }
 }
 
 impl Attribution {
     pub fn new(context: &Context) -> Self {
-        let (api, interval) = (Api::new(&context.settings.kubernetes), context.settings.interval);
+        let api = Api::new(&context.settings.kubernetes);
+        let interval = context.settings.interval;
         Self {
             context: context.clone(),
-            pods: api.clone().map(|api| Mirror::new(api, interval)),
-            slices: api.map(|api| Mirror::new(api, interval)),
+            pods: api.clone().map(|api| Reflector::new(api, interval)),
+            slices: api.map(|api| Reflector::new(api, interval)),
             known: HashMap::new(),
         }
     }
@@ -67,7 +68,7 @@ impl Attribution {
             }
         }
         self.known = round.known;
-        (round.holders.into_iter().collect(), round.trouble.unwrap_or(Health::Up))
+        (round.holders.into_iter().collect(), round.problem.unwrap_or(Health::Up))
     }
 
     async fn add(&mut self, key: &Key, container: &Container, round: &mut Round) {
@@ -99,7 +100,8 @@ impl Attribution {
         container: &'a Container,
         round: &mut Round,
     ) -> (BTreeSet<DeviceId>, Option<&'a str>) {
-        let (mut devices, mut unknown) = (BTreeSet::new(), None);
+        let mut devices = BTreeSet::new();
+        let mut unknown = None;
         let mut take = |id: &'a str, lookup| match lookup {
             Lookup::Found(device) => drop(devices.insert(device)),
             Lookup::Unknown => unknown = unknown.or(Some(id)),
@@ -133,13 +135,13 @@ impl Attribution {
         if let Some(pod) = round.known.get(key) {
             return pod.clone();
         }
-        let mut told = None;
+        let mut reported = None;
         if let Some(pods) = &mut self.pods {
             let pods = pods.read().await;
             round.note(&pods.health);
-            told = pods.objects.get(key).map(PodObject::running);
+            reported = pods.objects.get(key).map(PodObject::running);
         }
-        let pod = told.or_else(|| self.known.remove(key)).unwrap_or_else(|| Some(pod::from_name(key)));
+        let pod = reported.or_else(|| self.known.remove(key)).unwrap_or_else(|| Some(pod::from_name(key)));
         round.known.insert(key.clone(), pod.clone());
         pod
     }

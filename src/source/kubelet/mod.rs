@@ -6,10 +6,10 @@
 mod api;
 mod device_id;
 mod holders;
-mod mirror;
 mod object;
 mod pod;
 mod pod_resources;
+mod reflector;
 mod slice;
 
 use tokio::time::MissedTickBehavior;

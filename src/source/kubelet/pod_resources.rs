@@ -14,7 +14,7 @@ use tonic::{Code, Request, Status};
 use crate::sample::Rejection;
 
 const LIST: &str = "/v1.PodResourcesLister/List";
-const DEADLINE: Duration = Duration::from_secs(5);
+const CALL_TIMEOUT: Duration = Duration::from_secs(5);
 /// Real replies pass gRPC's default of 4 MiB.
 const MAX_REPLY_MIB: usize = 16;
 
@@ -72,7 +72,7 @@ pub struct ClaimedDevice {
 pub enum ListError {
     #[error("cannot connect to {}: {cause}", socket.display())]
     Connect { socket: PathBuf, cause: std::io::Error },
-    #[error("the kubelet did not answer within {DEADLINE:?}")]
+    #[error("the kubelet did not answer within {CALL_TIMEOUT:?}")]
     Slow,
     #[error("the kubelet's reply is larger than {MAX_REPLY_MIB} MiB")]
     TooLarge,
@@ -114,7 +114,7 @@ pub async fn list(socket: &Path) -> Result<Vec<PodResources>, ListError> {
         let stream = UnixStream::connect(socket).await;
         call(stream.map_err(|cause| ListError::Connect { socket: socket.into(), cause })?).await
     };
-    let reply = tokio::time::timeout(DEADLINE, connect_and_call).await.map_err(|_| ListError::Slow)??;
+    let reply = tokio::time::timeout(CALL_TIMEOUT, connect_and_call).await.map_err(|_| ListError::Slow)??;
     Ok(Reply::decode(reply)?.pods)
 }
 

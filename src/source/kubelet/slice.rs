@@ -64,7 +64,8 @@ impl Device {
     /// A MIG instance that is made on demand is published with no UUID. Its parent and profile
     /// name it only while it is the one such instance.
     fn by_profile(&self, gpus: &[Gpu]) -> Option<DeviceId> {
-        let (parent, profile) = (self.attribute("parentUUID")?, self.attribute("profile")?);
+        let parent = self.attribute("parentUUID")?;
+        let profile = self.attribute("profile")?;
         let gpu = gpus.iter().find(|gpu| gpu.uuid == parent)?;
         let mut alike = gpu.instances.iter().filter(|instance| instance.profile.as_deref() == Some(profile));
         let only = alike.next().filter(|_| alike.next().is_none())?;

@@ -7,12 +7,12 @@ use nvml_wrapper::error::NvmlError;
 use nvml_wrapper::gpm::gpm_metrics_get;
 use nvml_wrapper::{Device, GpmSample};
 
-use super::trouble::{Faults, is_fatal, is_unsupported};
+use super::error::{Faults, is_fatal, is_unsupported};
 use crate::sample::Field;
 use crate::source::device::{SLOW_ROUNDS, Unit, Values, is_activity, trimmed};
 
 /// The driver refreshes its counters every 100 ms. Closer samples give values that are plausible and wrong.
-const LEAST_SPAN: Duration = Duration::from_millis(150);
+const MIN_SPAN: Duration = Duration::from_millis(150);
 
 /// In percent.
 const ACTIVITY: [(Id, Field); 5] = [
@@ -69,14 +69,14 @@ impl<'a> Gpm<'a> {
         faults: &mut Faults,
     ) -> Result<Duration, NvmlError> {
         if let Some((_, at)) = &self.last {
-            return Ok(LEAST_SPAN.saturating_sub(at.elapsed()));
+            return Ok(MIN_SPAN.saturating_sub(at.elapsed()));
         }
         if self.refused > 0 {
             self.refused -= 1;
             return self.note(NvmlError::NotSupported, faults).map(|()| Duration::ZERO);
         }
         self.sample(gpu, faults)?;
-        Ok(if self.last.is_some() { first_span.max(LEAST_SPAN) } else { Duration::ZERO })
+        Ok(if self.last.is_some() { first_span.max(MIN_SPAN) } else { Duration::ZERO })
     }
 
     pub fn read(&mut self, gpu: &Device<'a>, faults: &mut Faults) -> Result<Values, NvmlError> {

@@ -6,8 +6,8 @@ use nvml_wrapper::Device;
 use nvml_wrapper::error::NvmlError;
 use nvml_wrapper_sys::bindings::NVML_DEVICE_MIG_ENABLE;
 
+use super::error::{is_fatal, optional};
 use super::gpm::Gpm;
-use super::trouble::{is_fatal, optional};
 use super::{ffi, queries};
 use crate::sample::MigInstance;
 use crate::source::device::{Values, mig_profile};
@@ -47,7 +47,8 @@ pub fn slices<'a>(gpu: &Device<'a>) -> Result<Option<Vec<Slice<'a>>>, NvmlError>
 }
 
 fn add<'a>(slices: &mut BTreeMap<u32, Slice<'a>>, handle: Device<'a>) -> Result<(), NvmlError> {
-    let (id, uuid) = (ffi::gpu_instance_id(&handle)?, handle.uuid()?);
+    let id = ffi::gpu_instance_id(&handle)?;
+    let uuid = handle.uuid()?;
     let sms = optional(handle.attributes())?.map(|attributes| attributes.multiprocessor_count);
     let profile = optional(handle.name())?.as_deref().and_then(mig_profile);
     let slice = slices.entry(id).or_insert_with(|| Slice {

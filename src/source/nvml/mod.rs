@@ -3,24 +3,24 @@
 //! A supervisor opens the library and paces two threads per GPU, one for readings and one for XIDs.
 //! Any call can hang for good, so none that names a GPU is made by the supervisor.
 
-mod crew;
+mod error;
 mod ffi;
 mod gpm;
-mod meter;
 mod mig;
 mod queries;
 mod reader;
+mod sampler;
 mod session;
-mod trouble;
 mod worker_handle;
+mod worker_pool;
 mod xid;
 
 use std::sync::Arc;
 
-use self::crew::Crew;
 use self::session::Session;
+use self::worker_pool::WorkerPool;
 use super::Context;
-use super::device::{Backoff, Roster, Ticker, deadline, spawn, watched};
+use super::device::{Backoff, Inventory, Ticker, round_timeout, spawn, with_watchdog};
 use crate::sample::Source;
 
 /// Returns at once.
@@ -29,31 +29,35 @@ pub fn start(context: Context) {
 }
 
 fn supervise(context: &Context) {
-    let roster = Arc::new(Roster::new(context.clone(), Source::Nvml));
-    let mut crew = Crew::default();
+    let inventory = Arc::new(Inventory::new(context.clone(), Source::Nvml));
+    let mut pool = WorkerPool::default();
     while let Some(hold) = context.gate.hold(Source::Nvml) {
         let hold = Arc::new(hold);
         let interval = context.settings.interval;
-        let (mut ticker, mut backoff) = (Ticker::new(interval), Backoff::default());
+        let mut ticker = Ticker::new(interval);
+        let mut backoff = Backoff::default();
         let mut session: Option<Arc<Session>> = None;
         let mut fresh = true;
         while ticker.wait(&context.gate) {
-            let wanted = session.as_ref().is_none_or(|session| crew.wants_reopening(session));
-            if backoff.due(wanted, roster.longest_wait()) {
+            let wanted = session.as_ref().is_none_or(|session| pool.wants_reopening(session));
+            if backoff.due(wanted, inventory.max_backoff_rounds()) {
                 let reopen = || {
-                    crew.dismiss();
+                    pool.stop();
                     drop(session.take());
-                    Session::open(context, &roster, &hold, fresh)
+                    Session::open(context, &inventory, &hold, fresh)
                 };
-                let opened =
-                    watched(deadline(interval) * 5, || roster.fail(trouble::library_hangs()), reopen);
-                session = opened.map_err(|health| roster.fail(health)).ok().map(Arc::new);
+                let opened = with_watchdog(
+                    round_timeout(interval) * 5,
+                    || inventory.fail(error::library_hangs()),
+                    reopen,
+                );
+                session = opened.map_err(|health| inventory.fail(health)).ok().map(Arc::new);
                 fresh = session.is_none();
             }
             if let Some(session) = &session {
-                crew.round(session);
+                pool.round(session);
             }
         }
-        crew.dismiss();
+        pool.stop();
     }
 }

@@ -10,9 +10,9 @@ use nvml_wrapper::error::NvmlError;
 use nvml_wrapper::structs::device::FieldId;
 use nvml_wrapper::sys_exports::field_id::*;
 
+use super::error::{Faults, is_unsupported};
 use super::ffi;
 use super::session::Session;
-use super::trouble::{Faults, is_unsupported};
 use crate::sample::Field::{self, *};
 use crate::source::device::Unit::{self, *};
 use crate::source::device::Values;
@@ -58,24 +58,24 @@ type Named = (&'static str, Query);
 #[derive(Default)]
 pub struct Queries {
     fast: Vec<Named>,
-    once: Rare,
-    slow: Rare,
-    slowdowns: Rare,
+    once: CachedQueries,
+    slow: CachedQueries,
+    slowdowns: CachedQueries,
     /// One of the [`SLOWDOWNS`] was active in the last round.
     slowed: bool,
-    hides_reasons: bool,
-    hides_pids: bool,
+    skips_reasons: bool,
+    skips_pids: bool,
 }
 
 /// Queries whose values stand until they are due again.
 #[derive(Default)]
-struct Rare {
+struct CachedQueries {
     queries: Vec<Named>,
     /// `None` when they are due, which they are again after a failure.
     kept: Option<Values>,
 }
 
-impl Rare {
+impl CachedQueries {
     fn new(queries: Vec<Named>) -> Self {
         Self { queries, kept: None }
     }
@@ -115,21 +115,24 @@ impl Queries {
                 ),
             ]);
         }
-        let slow = Rare::new(vec![
+        let slow = CachedQueries::new(vec![
             ("the power limit", One(PowerLimit, Milli, |gpu| gpu.enforced_power_limit())),
             ("energy and error counts", Batch(SLOW.into())),
         ]);
-        let once =
-            Rare::new(vec![("the top SM clock", One(MaxSmClock, Mega, |gpu| gpu.max_clock_info(Clock::SM)))]);
-        let slowdowns = Rare::new(vec![("slowdown times", Batch(SLOWDOWNS.into()))]);
+        let once = CachedQueries::new(vec![(
+            "the top SM clock",
+            One(MaxSmClock, Mega, |gpu| gpu.max_clock_info(Clock::SM)),
+        )]);
+        let slowdowns = CachedQueries::new(vec![("slowdown times", Batch(SLOWDOWNS.into()))]);
         // Only probes are checked against the list of processes.
-        let hides_pids = !session.context.settings.probe.enabled;
-        Self { fast, once, slow, slowdowns, hides_pids, ..Self::default() }
+        let skips_pids = !session.context.settings.probe.enabled;
+        Self { fast, once, slow, slowdowns, skips_pids, ..Self::default() }
     }
 
     /// Has the next round ask the slow queries too.
     pub fn expire(&mut self) {
-        (self.slow.kept, self.slowdowns.kept) = (None, None);
+        self.slow.kept = None;
+        self.slowdowns.kept = None;
     }
 
     /// Fails if the GPU is gone, or if every query fails.
@@ -150,11 +153,11 @@ impl Queries {
     }
 
     fn is_slowed(&mut self, gpu: &Device) -> bool {
-        if self.hides_reasons {
+        if self.skips_reasons {
             return false;
         }
         let reasons = timed("throttle reasons", || gpu.current_throttle_reasons());
-        self.hides_reasons = reasons.as_ref().is_err_and(is_unsupported);
+        self.skips_reasons = reasons.as_ref().is_err_and(is_unsupported);
         let rare = ThrottleReasons::SYNC_BOOST
             | ThrottleReasons::SW_THERMAL_SLOWDOWN
             | ThrottleReasons::HW_THERMAL_SLOWDOWN
@@ -163,10 +166,10 @@ impl Queries {
     }
 
     pub fn pids(&mut self, gpu: &Device, faults: &mut Faults) -> Result<Option<Vec<u32>>, NvmlError> {
-        if !self.hides_pids {
+        if !self.skips_pids {
             match timed("processes", || ffi::compute_pids(gpu)) {
                 Ok(pids) => return Ok(Some(pids)),
-                Err(error) if is_unsupported(&error) => self.hides_pids = true,
+                Err(error) if is_unsupported(&error) => self.skips_pids = true,
                 Err(error) => faults.note("processes", error)?,
             }
         }

@@ -4,29 +4,29 @@ use std::time::Instant;
 
 use nvml_wrapper::error::NvmlError;
 
-use super::meter::Meter;
+use super::error;
+use super::sampler::Sampler;
 use super::session::Session;
-use super::trouble;
-use super::worker_handle::Post;
+use super::worker_handle::WorkerHandle;
 use crate::sample::{Event, Reading};
-use crate::source::device::deadline;
+use crate::source::device::round_timeout;
 
 struct Reader<'a> {
     session: &'a Session,
-    post: &'a Post,
-    meter: Option<Meter<'a>>,
+    handle: &'a WorkerHandle,
+    sampler: Option<Sampler<'a>>,
     /// No reading has been sent that a partial one would replace.
-    silent: bool,
+    needs_first_reading: bool,
 }
 
-pub fn run(session: &Session, post: &Post) {
-    let mut reader = Reader { session, post, meter: None, silent: session.fresh };
-    while post.next_round() && session.context.gate.is_open() {
-        let failure = reader.round().err().map(|error| trouble::gpu_fails(&error));
-        post.progress().failure.clone_from(&failure);
+pub fn run(session: &Session, handle: &WorkerHandle) {
+    let mut reader = Reader { session, handle, sampler: None, needs_first_reading: session.fresh };
+    while handle.next_round() && session.context.gate.is_open() {
+        let failure = reader.round().err().map(|error| error::gpu_fails(&error));
+        handle.progress().failure.clone_from(&failure);
         if let Some(health) = failure {
-            let uuid = post.progress().uuid.clone();
-            uuid.inspect(|uuid| session.roster.set(uuid, health));
+            let uuid = handle.progress().uuid.clone();
+            uuid.inspect(|uuid| session.inventory.set(uuid, health));
         }
     }
 }
@@ -34,38 +34,42 @@ pub fn run(session: &Session, post: &Post) {
 impl<'a> Reader<'a> {
     /// After a failure the meter is gone, and the next round starts from a new handle.
     fn round(&mut self) -> Result<(), NvmlError> {
-        let (session, start) = (self.session, Instant::now());
-        let mut meter = match self.meter.take() {
-            Some(meter) => meter,
+        let session = self.session;
+        let start = Instant::now();
+        let mut sampler = match self.sampler.take() {
+            Some(sampler) => sampler,
             None => self.open()?,
         };
-        if meter.follow_layout()? {
-            self.enroll(&meter);
-            session.roster.publish();
+        if sampler.follow_layout()? {
+            self.register(&sampler);
+            session.inventory.publish();
         }
-        if std::mem::take(&mut self.silent) {
-            self.send(meter.read_at_once()?);
+        if std::mem::take(&mut self.needs_first_reading) {
+            self.send(sampler.read_at_once()?);
         }
-        let (readings, health) = meter.read()?;
+        let (readings, health) = sampler.read()?;
         // What was read before a hang is stale by now.
-        if start.elapsed() <= deadline(session.context.settings.interval) && session.context.gate.is_open() {
+        if start.elapsed() <= round_timeout(session.context.settings.interval)
+            && session.context.gate.is_open()
+        {
             self.send(readings);
-            session.roster.set(&meter.gpu.uuid, health);
+            session.inventory.set(&sampler.gpu.uuid, health);
         }
-        self.meter = Some(meter);
+        self.sampler = Some(sampler);
         Ok(())
     }
 
-    fn open(&self) -> Result<Meter<'a>, NvmlError> {
-        let meter = Meter::open(self.session, self.post.index).inspect(|meter| self.enroll(meter));
-        self.session.answer_roll_call(self.post.index);
-        self.session.roster.publish();
-        meter
+    fn open(&self) -> Result<Sampler<'a>, NvmlError> {
+        let sampler =
+            Sampler::open(self.session, self.handle.index).inspect(|sampler| self.register(sampler));
+        self.session.wait_for_discovery(self.handle.index);
+        self.session.inventory.publish();
+        sampler
     }
 
-    fn enroll(&self, meter: &Meter) {
-        self.post.progress().uuid = Some(meter.gpu.uuid.clone());
-        self.session.roster.enroll(meter.gpu.clone(), self.session.count as usize);
+    fn register(&self, sampler: &Sampler) {
+        self.handle.progress().uuid = Some(sampler.gpu.uuid.clone());
+        self.session.inventory.register(sampler.gpu.clone(), self.session.count as usize);
     }
 
     fn send(&self, readings: Vec<Reading>) {

@@ -7,67 +7,66 @@ use std::time::Duration;
 
 use nvml_wrapper::Nvml;
 
-use super::trouble;
+use super::error;
 use crate::sample::Health;
-use crate::source::device::Roster;
+use crate::source::device::Inventory;
 use crate::source::{Context, Hold};
 
 /// How long the first inventory waits for a GPU that is slow to say what it is.
-const ROLL_CALL: Duration = Duration::from_secs(1);
+const DISCOVERY_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// The last thread to drop it shuts NVML down, and only then lets go of the gate.
 pub struct Session {
     pub nvml: Nvml,
     pub context: Context,
-    pub roster: Arc<Roster>,
+    pub inventory: Arc<Inventory>,
     pub count: u32,
     pub driver_version: Option<String>,
     /// No reading stands from an earlier session, so a partial one is better than none.
     pub fresh: bool,
     /// By GPU: it has had an XID since the library was opened.
     xid: Vec<AtomicBool>,
-    answered: (Mutex<BTreeSet<u32>>, Condvar),
+    discovered: (Mutex<BTreeSet<u32>>, Condvar),
     _hold: Arc<Hold>,
 }
 
 impl Session {
     pub fn open(
         context: &Context,
-        roster: &Arc<Roster>,
+        inventory: &Arc<Inventory>,
         hold: &Arc<Hold>,
         fresh: bool,
     ) -> Result<Self, Health> {
         let library = &context.settings.nvml.library;
-        let cannot_open = |error| trouble::cannot_open(&error, library);
+        let cannot_open = |error| error::cannot_open(&error, library);
         let nvml = Nvml::builder().lib_path(library.as_os_str()).init().map_err(cannot_open)?;
         let count = nvml.device_count().map_err(cannot_open)?;
         if count == 0 {
-            return Err(trouble::no_gpu());
+            return Err(error::no_gpu());
         }
         Ok(Self {
             driver_version: nvml.sys_driver_version().ok(),
             nvml,
             context: context.clone(),
-            roster: roster.clone(),
+            inventory: inventory.clone(),
             count,
             fresh,
             xid: (0..count).map(|_| AtomicBool::default()).collect(),
-            answered: Default::default(),
+            discovered: Default::default(),
             _hold: hold.clone(),
         })
     }
 
     /// Says that a GPU was enrolled or could not be. On a fresh start, waits briefly for the others, so
     /// that the first inventory is whole.
-    pub fn answer_roll_call(&self, index: u32) {
-        let (answered, changed) = &self.answered;
-        let mut answered = answered.lock().unwrap_or_else(PoisonError::into_inner);
-        if answered.insert(index) && self.fresh {
+    pub fn wait_for_discovery(&self, index: u32) {
+        let (discovered, changed) = &self.discovered;
+        let mut discovered = discovered.lock().unwrap_or_else(PoisonError::into_inner);
+        if discovered.insert(index) && self.fresh {
             changed.notify_all();
-            drop(
-                changed
-                    .wait_timeout_while(answered, ROLL_CALL, |answered| answered.len() < self.count as usize),
-            );
+            drop(changed.wait_timeout_while(discovered, DISCOVERY_TIMEOUT, |discovered| {
+                discovered.len() < self.count as usize
+            }));
         }
     }
 

@@ -15,13 +15,13 @@ pub struct Progress {
 }
 
 /// A thread's side of the arrangement.
-pub struct Post {
+pub struct WorkerHandle {
     pub index: u32,
     ticks: Receiver<()>,
     progress: Arc<Mutex<Progress>>,
 }
 
-impl Post {
+impl WorkerHandle {
     pub fn new(index: u32, ticks: Receiver<()>, progress: Arc<Mutex<Progress>>) -> Self {
         Self { index, ticks, progress }
     }
@@ -29,9 +29,9 @@ impl Post {
     /// Waits for the next round. False when the thread is dismissed.
     pub fn next_round(&self) -> bool {
         self.progress().busy_since = None;
-        let go = self.ticks.recv().is_ok();
+        let running = self.ticks.recv().is_ok();
         self.progress().busy_since = Some(Instant::now());
-        go
+        running
     }
 
     pub fn progress(&self) -> MutexGuard<'_, Progress> {

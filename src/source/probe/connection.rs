@@ -6,22 +6,22 @@ use std::time::{Duration, Instant};
 use hopper_protocol::{Message, Request, STEPS_VERSION};
 
 use super::peer::Peer;
-use super::registry::{Answer, Entry, Use};
+use super::registry::{Answer, DeviceUsage, Entry};
 use super::status::no_workload;
 use super::wire::{End, Wire};
 use crate::sample::{DeviceId, Event, Health, Rejection, Sender, Source};
 use crate::source::Context;
-use crate::source::schedule::jittered;
+use crate::source::jitter::jittered;
 
-const HELLO_LIMIT: Duration = Duration::from_secs(5);
+const HELLO_TIMEOUT: Duration = Duration::from_secs(5);
 /// A probe waits out graph captures, and a range request takes several passes.
-const ANSWER_LIMIT: Duration = Duration::from_secs(90);
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(90);
 /// Enough for a process that uses every GPU of a node, or for each pass of a range request.
-const MESSAGES_PER_ANSWER: usize = 24;
+const MAX_MESSAGES_PER_ANSWER: usize = 24;
 /// A probe connects as CUDA starts. The wait also bounds the windows that reconnecting can earn.
-const FIRST_WINDOW_AFTER: Duration = Duration::from_millis(500);
+const FIRST_WINDOW_DELAY: Duration = Duration::from_millis(500);
 /// How soon a closed connection is noticed between windows.
-const POLL: Duration = Duration::from_secs(1);
+const POLL_INTERVAL: Duration = Duration::from_secs(1);
 
 struct Connection<'a> {
     context: &'a Context,
@@ -48,7 +48,7 @@ pub fn serve(context: &Context, stream: UnixStream, peer: Peer, entry: Entry) {
 
 impl Connection<'_> {
     fn run(&mut self) -> Result<std::convert::Infallible, End> {
-        let Some(Message::Hello { version }) = self.wire.receive(Instant::now() + HELLO_LIMIT)? else {
+        let Some(Message::Hello { version }) = self.wire.receive(Instant::now() + HELLO_TIMEOUT)? else {
             return Err(End::Refused(Rejection::Malformed));
         };
         tracing::debug!(pid = self.peer.pid, version, "a probe has connected");
@@ -57,12 +57,15 @@ impl Connection<'_> {
             STEPS_VERSION.. => Request::Steps { millis: settings.period.as_millis() as u64 },
             _ => Request::Trace { millis: settings.window.as_millis() as u64 },
         };
-        let mut due = Instant::now() + FIRST_WINDOW_AFTER;
+        let mut due = Instant::now() + FIRST_WINDOW_DELAY;
         loop {
-            let job = self.entry.jobs.recv_timeout(due.saturating_duration_since(Instant::now()).min(POLL));
+            let job = self
+                .entry
+                .jobs
+                .recv_timeout(due.saturating_duration_since(Instant::now()).min(POLL_INTERVAL));
             self.wire.expect_silence()?;
             if !self.context.gate.is_open() {
-                due = Instant::now() + POLL;
+                due = Instant::now() + POLL_INTERVAL;
             } else if let Ok(job) = job {
                 // The asker may have given up.
                 let _ = job.answer.send(self.exchange(&job.request)?);
@@ -78,9 +81,9 @@ impl Connection<'_> {
         // Only the range profiler takes anything that another profiler needs.
         let _hold = matches!(request, Request::Range { .. }).then(|| self.context.gate.hold(Source::Range));
         self.wire.send(request)?;
-        let deadline = Instant::now() + ANSWER_LIMIT;
+        let deadline = Instant::now() + ANSWER_TIMEOUT;
         let mut answer = Answer::default();
-        for _ in 0..=MESSAGES_PER_ANSWER {
+        for _ in 0..=MAX_MESSAGES_PER_ANSWER {
             match (self.wire.receive(deadline)?, request) {
                 (Some(Message::Done), _) => return Ok(answer),
                 (Some(Message::Trace(window)), Request::Trace { .. }) => {
@@ -106,9 +109,11 @@ impl Connection<'_> {
     fn publish(&self, answer: Answer) {
         for event in answer.events {
             let (from, used, health) = match &event {
-                Event::Trace { from, window } => {
-                    (from, Use { uuid: window.uuid.clone(), busy: !window.launches.is_empty() }, Health::Up)
-                }
+                Event::Trace { from, window } => (
+                    from,
+                    DeviceUsage { uuid: window.uuid.clone(), busy: !window.launches.is_empty() },
+                    Health::Up,
+                ),
                 Event::Steps { from, report } => {
                     let health = report.problem.as_ref().map_or(Health::Up, |problem| {
                         Health::degraded(
@@ -119,7 +124,7 @@ impl Connection<'_> {
                             "see docs/probe.md, \"Steps that are not timed\"",
                         )
                     });
-                    (from, Use { uuid: report.uuid.clone(), busy: !report.kinds.is_empty() }, health)
+                    (from, DeviceUsage { uuid: report.uuid.clone(), busy: !report.kinds.is_empty() }, health)
                 }
                 _ => continue,
             };
@@ -134,7 +139,7 @@ impl Connection<'_> {
                 "see docs/probe.md, \"When the probe stands down\"",
             );
             self.context.status(Source::Probe, Some(&device), health);
-            self.entry.note(device, Use { uuid: String::new(), busy: false });
+            self.entry.note(device, DeviceUsage { uuid: String::new(), busy: false });
         }
     }
 

@@ -17,33 +17,33 @@ pub fn check(message: &Message) -> Result<(), Rejection> {
         Message::Trace(window) => check_window(window),
         Message::Steps(report) => check_report(report),
         Message::Range(window) => {
-            small(window.counters.len() <= MAX_RANGE_COUNTERS)?;
-            small(window.counters.keys().all(|name| name.len() <= MAX_TEXT_BYTES))?;
-            small(window.duration_ns.max(window.pause_ns) <= MAX_WINDOW_NS)?;
+            check_size(window.counters.len() <= MAX_RANGE_COUNTERS)?;
+            check_size(window.counters.keys().all(|name| name.len() <= MAX_TEXT_BYTES))?;
+            check_size(window.duration_ns.max(window.pause_ns) <= MAX_WINDOW_NS)?;
             window.trace.iter().try_for_each(check_window)
         }
-        Message::Failed { reason, .. } => small(reason.len() <= MAX_TEXT_BYTES),
+        Message::Failed { reason, .. } => check_size(reason.len() <= MAX_TEXT_BYTES),
         Message::Hello { .. } | Message::Done => Ok(()),
     }
 }
 
 fn check_window(window: &TraceWindow) -> Result<(), Rejection> {
-    small(window.launches.len() <= MAX_LAUNCHES && window.duration_ns <= MAX_WINDOW_NS)?;
+    check_size(window.launches.len() <= MAX_LAUNCHES && window.duration_ns <= MAX_WINDOW_NS)?;
     check_kernels(&window.kernels)?;
     check_launches(&window.launches, &window.kernels, window.duration_ns)
 }
 
 fn check_report(report: &StepReport) -> Result<(), Rejection> {
     let timed = || report.kinds.iter().flat_map(|kind| &kind.timed);
-    small(report.kinds.len() <= MAX_STEP_KINDS && timed().count() <= MAX_TIMED_STEPS)?;
-    small(timed().map(Vec::len).sum::<usize>() <= MAX_LAUNCHES)?;
-    small(report.problem.as_ref().is_none_or(|problem| problem.len() <= MAX_TEXT_BYTES))?;
+    check_size(report.kinds.len() <= MAX_STEP_KINDS && timed().count() <= MAX_TIMED_STEPS)?;
+    check_size(timed().map(Vec::len).sum::<usize>() <= MAX_LAUNCHES)?;
+    check_size(report.problem.as_ref().is_none_or(|problem| problem.len() <= MAX_TEXT_BYTES))?;
     check_kernels(&report.kernels)?;
     for kind in &report.kinds {
-        small(kind.row_kernels.len() <= MAX_ROW_KERNELS)?;
-        sound(kind.row_kernels.iter().all(|&index| (index as usize) < report.kernels.len()))?;
-        sound(kind.repeats.max(kind.steady_steps).max(kind.timed.len() as u64) <= kind.count)?;
-        sound(kind.steady_ns <= kind.steady_steps.saturating_mul(MAX_WINDOW_NS))?;
+        check_size(kind.row_kernels.len() <= MAX_ROW_KERNELS)?;
+        check_valid(kind.row_kernels.iter().all(|&index| (index as usize) < report.kernels.len()))?;
+        check_valid(kind.repeats.max(kind.steady_steps).max(kind.timed.len() as u64) <= kind.count)?;
+        check_valid(kind.steady_ns <= kind.steady_steps.saturating_mul(MAX_WINDOW_NS))?;
     }
     timed().try_for_each(|launches| check_launches(launches, &report.kernels, MAX_WINDOW_NS))
 }
@@ -51,18 +51,20 @@ fn check_report(report: &StepReport) -> Result<(), Rejection> {
 fn check_kernels(kernels: &[Kernel]) -> Result<(), Rejection> {
     let fits =
         |kernel: &Kernel| kernel.name.len() <= MAX_NAME_BYTES && kernel.tensor_maps.len() <= MAX_TENSOR_MAPS;
-    small(kernels.len() <= MAX_KERNELS && kernels.iter().all(fits))
+    check_size(kernels.len() <= MAX_KERNELS && kernels.iter().all(fits))
 }
 
 fn check_launches(launches: &[Launch], kernels: &[Kernel], end_ns: u64) -> Result<(), Rejection> {
-    sound(launches.is_sorted_by_key(|launch| launch.start_ns))?;
-    sound(launches.iter().all(|launch| (launch.kernel as usize) < kernels.len() && launch.end_ns() <= end_ns))
+    check_valid(launches.is_sorted_by_key(|launch| launch.start_ns))?;
+    check_valid(
+        launches.iter().all(|launch| (launch.kernel as usize) < kernels.len() && launch.end_ns() <= end_ns),
+    )
 }
 
-fn small(holds: bool) -> Result<(), Rejection> {
+fn check_size(holds: bool) -> Result<(), Rejection> {
     if holds { Ok(()) } else { Err(Rejection::TooLarge) }
 }
 
-fn sound(holds: bool) -> Result<(), Rejection> {
+fn check_valid(holds: bool) -> Result<(), Rejection> {
     if holds { Ok(()) } else { Err(Rejection::Malformed) }
 }

@@ -22,7 +22,7 @@ use super::socket::{self, RETRY};
 use crate::sample::{Health, Rejection, Source};
 
 /// Bounds the cost of a peer that connects in a loop.
-const BETWEEN_ACCEPTS: Duration = Duration::from_millis(5);
+const ACCEPT_DELAY: Duration = Duration::from_millis(5);
 
 pub fn start(context: Context, probes: Probes) {
     thread::spawn(move || {
@@ -45,7 +45,7 @@ pub fn start(context: Context, probes: Probes) {
 fn accept(context: &Context, probes: &Probes, listener: &UnixListener) {
     context.status(Source::Probe, None, no_workload());
     for (id, stream) in (1..).zip(listener.incoming()) {
-        thread::sleep(BETWEEN_ACCEPTS);
+        thread::sleep(ACCEPT_DELAY);
         let served = stream.and_then(|stream| {
             let peer = Peer::of(&stream)?;
             let Some(entry) = probes.admit(id, &peer, context.settings.probe.max_connections) else {

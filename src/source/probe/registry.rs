@@ -10,7 +10,7 @@ use super::peer::Peer;
 use crate::sample::{DeviceId, Event};
 
 /// A process needs one. The second covers a reconnection.
-const PER_PROCESS: usize = 2;
+const MAX_PER_PROCESS: usize = 2;
 /// One pod may take this part of all connections.
 const POD_SHARE: usize = 4;
 
@@ -20,11 +20,11 @@ pub struct Probes(Arc<Mutex<BTreeMap<u64, Link>>>);
 struct Link {
     peer: Peer,
     jobs: SyncSender<Job>,
-    devices: BTreeMap<DeviceId, Use>,
+    devices: BTreeMap<DeviceId, DeviceUsage>,
 }
 
 /// A process's part in a device, as of its last window.
-pub struct Use {
+pub struct DeviceUsage {
     /// As the probe names the device.
     pub uuid: String,
     /// The process ran kernels there.
@@ -70,12 +70,15 @@ impl Probes {
         Ok(receiver)
     }
 
-    pub(super) fn admit(&self, id: u64, peer: &Peer, most: usize) -> Option<Entry> {
+    pub(super) fn admit(&self, id: u64, peer: &Peer, max_connections: usize) -> Option<Entry> {
         let mut links = self.lock();
         let alike = |same: &dyn Fn(&Peer) -> bool| links.values().filter(|link| same(&link.peer)).count();
         let of_process = alike(&|other| other.pid.is_some() && other.pid == peer.pid);
         let of_pod = alike(&|other| other.pod_uid.is_some() && other.pod_uid == peer.pod_uid);
-        if links.len() >= most || of_process >= PER_PROCESS || of_pod >= most.div_ceil(POD_SHARE) {
+        if links.len() >= max_connections
+            || of_process >= MAX_PER_PROCESS
+            || of_pod >= max_connections.div_ceil(POD_SHARE)
+        {
             return None;
         }
         let (sender, jobs) = mpsc::sync_channel(1);
@@ -92,7 +95,7 @@ impl Probes {
 fn only_user<'a>(
     links: &'a BTreeMap<u64, Link>,
     device: &DeviceId,
-) -> Result<(&'a Link, &'a Use), &'static str> {
+) -> Result<(&'a Link, &'a DeviceUsage), &'static str> {
     let mut busy =
         links.values().filter_map(|link| Some((link, link.devices.get(device).filter(|used| used.busy)?)));
     match (busy.next(), busy.next()) {
@@ -103,7 +106,7 @@ fn only_user<'a>(
 }
 
 impl Entry {
-    pub fn note(&self, device: DeviceId, used: Use) {
+    pub fn note(&self, device: DeviceId, used: DeviceUsage) {
         if let Some(link) = self.probes.lock().get_mut(&self.id) {
             link.devices.insert(device, used);
         }

@@ -9,7 +9,7 @@ use hopper_protocol::{MAX_MESSAGE_BYTES, Message, Request, encode};
 use super::limits;
 use crate::sample::Rejection;
 
-const WRITE_LIMIT: Duration = Duration::from_secs(1);
+const WRITE_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// Why a connection ends.
 #[derive(Debug, PartialEq)]
@@ -29,7 +29,7 @@ impl Wire {
         let stream = self.0.get_mut();
         let line = encode(request).map_err(|_| End::Closed)?;
         stream
-            .set_write_timeout(Some(WRITE_LIMIT))
+            .set_write_timeout(Some(WRITE_TIMEOUT))
             .and_then(|()| stream.write_all(&line))
             .map_err(|_| End::Closed)
     }
@@ -56,10 +56,10 @@ impl Wire {
     }
 
     /// `None` when nothing came in time.
-    fn fill(&mut self, limit: Duration) -> Result<Option<&[u8]>, End> {
+    fn fill(&mut self, timeout: Duration) -> Result<Option<&[u8]>, End> {
         self.0
             .get_ref()
-            .set_read_timeout(Some(limit.max(Duration::from_micros(1))))
+            .set_read_timeout(Some(timeout.max(Duration::from_micros(1))))
             .map_err(|_| End::Closed)?;
         match self.0.fill_buf() {
             Ok([]) => Err(End::Closed),

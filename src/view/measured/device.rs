@@ -107,7 +107,9 @@ mod tests {
 
         #[test]
         fn stall_shares_add_up_as_warp_cycles_do(windows in prop::collection::vec((0.1..64.0, 0.0..1.0, 0.1..2.0), 1..8)) {
-            let (mut all, mut stalled, mut resident) = (Views::default(), 0.0, 0.0);
+            let mut all = Views::default();
+            let mut stalled = 0.0;
+            let mut resident = 0.0;
             for (warps, part, seconds) in windows {
                 let values = [(Counter::ResidentWarps, warps), (Counter::LongScoreboardWarps, warps * part)];
                 all.merge(&of_counters(&values.into(), seconds));

@@ -14,7 +14,7 @@ pub use crate::sample::range::sets;
 
 /// The counters see every tensor operation. So the fill can be counted only where kernels of
 /// unknown work, such as attention, take less than this share of the tensor kernels' time.
-const MOST_UNKNOWN: f64 = 0.02;
+const MAX_UNKNOWN_SHARE: f64 = 0.02;
 
 /// What one pass gives.
 #[derive(Debug, Default, PartialEq)]
@@ -71,7 +71,7 @@ fn work(trace: &TraceWindow, executed: f64, counted_blocks: f64) -> Option<Work>
     let totals = of_trace(trace).totals;
     let known = totals.all.views.mean(View::FragmentFill)?.denominator;
     let attention = totals.by_role.get(&Role::Attention).map_or(0.0, |role| role.seconds);
-    if known < (1.0 - MOST_UNKNOWN) * (totals.all.gemm_seconds + attention) || counted_blocks == 0.0 {
+    if known < (1.0 - MAX_UNKNOWN_SHARE) * (totals.all.gemm_seconds + attention) || counted_blocks == 0.0 {
         return None;
     }
     // The trace and the range do not start and end on the same kernel. Both count blocks, which

@@ -22,10 +22,10 @@ const FAR_NS: (i64, usize) = (400_000, 8_000);
 /// With this much of the variance explained nearby, there is no far search.
 const WELL_EXPLAINED: f64 = 0.6;
 /// With less of the variance explained, the samples and the trace do not show the same work.
-const LEAST_EXPLAINED: f64 = 0.3;
+const MIN_EXPLAINED: f64 = 0.3;
 /// A role with less of the time is mostly its neighbours' edges.
-const LEAST_SHARE: f64 = 0.02;
-const LEAST_SAMPLES: usize = 100;
+const MIN_SHARE: f64 = 0.02;
+const MIN_SAMPLES: usize = 100;
 const MAX_SAMPLES: usize = 8192;
 /// More rounds take the edges of long kernels for the whole of the short ones beside them.
 const ROUNDS: usize = 3;
@@ -69,7 +69,7 @@ pub fn of_roles(
         .collect()
     };
     Role::iter()
-        .filter(|&role| fit.shares[role as usize] >= LEAST_SHARE)
+        .filter(|&role| fit.shares[role as usize] >= MIN_SHARE)
         .map(|role| (role, views(role)))
         .collect()
 }
@@ -79,7 +79,8 @@ fn spans(counters: &CounterTimeline, window: &TraceWindow, roles: &[Role]) -> Ve
     let origin = (i128::from(window.start_ns) - i128::from(counters.start_ns)) as f64;
     let mut covered = f64::MIN;
     let each = window.launches.iter().zip(roles).filter_map(|(launch, &role)| {
-        let (start, end) = ((origin + launch.start_ns as f64).max(covered), origin + launch.end_ns() as f64);
+        let start = (origin + launch.start_ns as f64).max(covered);
+        let end = origin + launch.end_ns() as f64;
         covered = covered.max(end);
         (end > start).then_some(Span { start, end, role })
     });
@@ -94,7 +95,7 @@ fn best_fit(counters: &CounterTimeline, spans: &[Span]) -> Option<Fit> {
     };
     let near = search(0, NEAR_NS).filter(|(_, fit)| fit.explained >= WELL_EXPLAINED);
     let (_, fit) = near.or_else(|| search(search(0, FAR_NS)?.0, NEAR_NS))?;
-    (fit.explained >= LEAST_EXPLAINED).then_some(fit)
+    (fit.explained >= MIN_EXPLAINED).then_some(fit)
 }
 
 /// Each sample that lies inside the trace, by its index, with the share of its time that each role has.
@@ -105,7 +106,7 @@ fn overlaps(counters: &CounterTimeline, spans: &[Span], offset: f64) -> Option<V
     for (index, &end_ns) in counters.ends_ns.iter().enumerate().take(MAX_SAMPLES) {
         let start = std::mem::replace(&mut end, offset + end_ns as f64);
         let readable = counters.values.iter().all(|(counter, values)| {
-            values.get(index).is_some_and(|&value| (0.0..=1.5 * counter.most()).contains(&value.into()))
+            values.get(index).is_some_and(|&value| (0.0..=1.5 * counter.max_value()).contains(&value.into()))
         });
         if end > start && traced.contains(&start) && traced.contains(&end) && readable {
             let mut row = [0.0; ROLES];
@@ -118,19 +119,20 @@ fn overlaps(counters: &CounterTimeline, spans: &[Span], offset: f64) -> Option<V
             rows.push((index, row));
         }
     }
-    (rows.len() >= LEAST_SAMPLES).then_some(rows)
+    (rows.len() >= MIN_SAMPLES).then_some(rows)
 }
 
 fn fit(counters: &CounterTimeline, spans: &[Span], offset: f64) -> Option<Fit> {
     let rows = overlaps(counters, spans, offset)?;
     let mut shares = [0.0; ROLES];
     rows.iter().for_each(|(_, row)| add_scaled(&mut shares, row, 1.0 / rows.len() as f64));
-    let (mut values, mut explained) = (BTreeMap::new(), Vec::new());
+    let mut values = BTreeMap::new();
+    let mut explained = Vec::new();
     for (&counter, column) in &counters.values {
         let samples: Vec<_> = rows.iter().map(|(index, row)| (f64::from(column[*index]), row)).collect();
         let fitted = (0..ROUNDS).fold([1.0; ROLES], |values, _| share_out(&samples, &values, &shares));
         explained.extend(explained_variance(&samples, &fitted));
-        values.insert(counter, fitted.map(|value| value.min(counter.most())));
+        values.insert(counter, fitted.map(|value| value.min(counter.max_value())));
     }
     let explained = explained.iter().sum::<f64>() / explained.len().max(1) as f64;
     Some(Fit { shares, values, explained })

@@ -13,7 +13,7 @@ pub use host::{Host, compile};
 pub use scrape::{Scrape, Series};
 
 /// Long enough for a loaded machine. A passing test never waits for it.
-const PATIENCE: Duration = Duration::from_secs(60);
+const WAIT_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// A file that Cargo built beside the running test, such as `libstandin_nvml.so`.
 pub fn built(name: &str) -> PathBuf {
@@ -34,7 +34,7 @@ pub fn command() -> Command {
 /// Polls until there is a value. `None` when patience runs out.
 pub fn eventually<T>(mut poll: impl FnMut() -> Option<T>) -> Option<T> {
     let start = Instant::now();
-    while start.elapsed() < PATIENCE {
+    while start.elapsed() < WAIT_TIMEOUT {
         if let Some(value) = poll() {
             return Some(value);
         }

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use hopper_cupti::sys::*;
 
-use crate::{MOOD_VARIABLE, in_mood};
+use crate::{FAULT_VARIABLE, has_fault};
 
 const CYCLES: f64 = 1e6;
 const SAMPLES: usize = 6;
@@ -22,7 +22,7 @@ fn names(list: *const *const c_char, count: usize) -> Vec<String> {
 }
 
 fn value(name: &str) -> f64 {
-    if in_mood("idle") && !name.contains("cycles_elapsed") {
+    if has_fault("idle") && !name.contains("cycles_elapsed") {
         return 0.0;
     }
     let per_sm = CYCLES * 132.0;
@@ -32,28 +32,31 @@ fn value(name: &str) -> f64 {
         ("warps_active", 6.0 * per_sm),
         ("long_scoreboard", 4.5 * per_sm),
         ("stalled", 1.5 / 18.0 * per_sm),
-        ("sm__throughput", if in_mood("wild") { 1e30 } else { 8.0 }),
-        ("hit_rate", if in_mood("wild") { f64::NAN } else { 2.0 }),
+        ("sm__throughput", if has_fault("wild") { 1e30 } else { 8.0 }),
+        ("hit_rate", if has_fault("wild") { f64::NAN } else { 2.0 }),
         ("pct", 50.0),
     ];
     known.into_iter().find(|(part, _)| name.contains(part)).map_or(0.0, |(_, value)| value)
 }
 
 fn take_counters() -> u32 {
-    let log = format!("{}.samplers", std::env::var(MOOD_VARIABLE).unwrap());
+    let log = format!("{}.samplers", std::env::var(FAULT_VARIABLE).unwrap());
     let line = format!("{}\n", std::process::id());
     OpenOptions::new().append(true).create(true).open(log).unwrap().write_all(line.as_bytes()).unwrap();
-    while in_mood("hang") {
+    while has_fault("hang") {
         std::thread::sleep(std::time::Duration::from_millis(50));
     }
-    if in_mood("segfault") {
+    if has_fault("segfault") {
         // SAFETY: it ends the process, as a crash in CUPTI does.
         unsafe {
             libc::signal(libc::SIGSEGV, libc::SIG_DFL);
             libc::raise(libc::SIGSEGV);
         }
     }
-    [("busy", 26), ("refused", 35)].into_iter().find(|(mood, _)| in_mood(mood)).map_or(0, |(_, code)| code)
+    [("busy", 26), ("refused", 35)]
+        .into_iter()
+        .find(|(fault, _)| has_fault(fault))
+        .map_or(0, |(_, code)| code)
 }
 
 macro_rules! succeed {
@@ -71,18 +74,18 @@ succeed! {
 }
 
 crate::export! {
-    cuptiProfilerInitialize(_: usize) { if in_mood("unprivileged") { 35 } else { 0 } }
+    cuptiProfilerInitialize(_: usize) { if has_fault("unprivileged") { 35 } else { 0 } }
     cuptiDeviceGetChipName(params: &mut CUpti_Device_GetChipName_Params) {
-        params.pChipName = if in_mood("future-chip") { c"GZ900" } else { c"GH100" }.as_ptr();
+        params.pChipName = if has_fault("future-chip") { c"GZ900" } else { c"GH100" }.as_ptr();
         0
     }
     cuptiPmSamplingGetCounterAvailability(params: &mut CUpti_PmSampling_GetCounterAvailability_Params) {
         // On Hopper the call is a waste, and failing shows it.
         params.counterAvailabilityImageSize = 8;
-        (!in_mood("future-chip")).into()
+        (!has_fault("future-chip")).into()
     }
     cuptiProfilerHostInitialize(params: &mut CUpti_Profiler_Host_Initialize_Params) {
-        (in_mood("future-chip") && params.pCounterAvailabilityImage.is_null()).into()
+        (has_fault("future-chip") && params.pCounterAvailabilityImage.is_null()).into()
     }
     cuptiPmSamplingEnable(_: usize) { take_counters() }
     cuptiRangeProfilerEnable(_: usize) {
@@ -94,7 +97,7 @@ crate::export! {
     standin_is_in_range() { IN_RANGE.load(Relaxed).into() }
     cuptiProfilerHostConfigAddMetrics(params: &mut CUpti_Profiler_Host_ConfigAddMetrics_Params) {
         let stalls = names(params.ppMetricNames, params.numMetrics).iter().any(|name| name.contains("stalled"));
-        (stalls && in_mood("no-stalls")).into()
+        (stalls && has_fault("no-stalls")).into()
     }
     cuptiProfilerHostGetNumOfPasses(params: &mut CUpti_Profiler_Host_GetNumOfPasses_Params) { params.numOfPasses = 1; 0 }
     cuptiPmSamplingSetConfig(params: &mut CUpti_PmSampling_SetConfig_Params) { STEP_NS.store(params.samplingInterval, Relaxed); 0 }
@@ -102,7 +105,7 @@ crate::export! {
     cuptiPmSamplingDecodeData(params: &mut CUpti_PmSampling_DecodeData_Params) {
         let first = !SECOND_IMAGE.fetch_not(Relaxed);
         params.decodeStopReason = if first { CUPTI_PM_SAMPLING_DECODE_STOP_REASON_COUNTER_DATA_FULL } else { 0 };
-        if in_mood("overflow") { 8 } else { 0 }
+        if has_fault("overflow") { 8 } else { 0 }
     }
     cuptiPmSamplingGetCounterDataInfo(params: &mut CUpti_PmSampling_GetCounterDataInfo_Params) { params.numCompletedSamples = SAMPLES; 0 }
     cuptiPmSamplingCounterDataGetSampleInfo(params: &mut CUpti_PmSampling_CounterData_GetSampleInfo_Params) {

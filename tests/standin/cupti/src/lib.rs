@@ -12,7 +12,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 /// Names the file that holds the stand-in's mood, which a test can rewrite.
-pub const MOOD_VARIABLE: &str = "STANDIN_MOOD";
+pub const FAULT_VARIABLE: &str = "STANDIN_FAULT";
 
 pub struct Libraries {
     pub folder: PathBuf,
@@ -33,21 +33,21 @@ impl Libraries {
 
     /// The variables with which a process uses these libraries.
     pub fn environment(&self) -> [(&'static str, PathBuf); 2] {
-        [("LD_LIBRARY_PATH", self.folder.clone()), (MOOD_VARIABLE, self.folder.join("mood"))]
+        [("LD_LIBRARY_PATH", self.folder.clone()), (FAULT_VARIABLE, self.folder.join("fault"))]
     }
 
     /// One of `busy`, `unprivileged` (from the start), `refused` (at the counters), `segfault`, `overflow`, `hang`,
     /// `no-stalls`, `wild`, `idle`, `future-chip` and `old`, for every GPU or followed by one's UUID.
     /// Anything else is healthy.
-    pub fn set_mood(&self, mood: &str) {
-        let draft = self.folder.join("mood.new");
-        fs::write(&draft, mood).unwrap();
-        fs::rename(draft, self.folder.join("mood")).unwrap();
+    pub fn set_fault(&self, fault: &str) {
+        let draft = self.folder.join("fault.new");
+        fs::write(&draft, fault).unwrap();
+        fs::rename(draft, self.folder.join("fault")).unwrap();
     }
 
     /// The process id of each sampler that has taken the counters.
     pub fn samplers(&self) -> Vec<u32> {
-        let log = fs::read_to_string(self.folder.join("mood.samplers")).unwrap_or_default();
+        let log = fs::read_to_string(self.folder.join("fault.samplers")).unwrap_or_default();
         log.lines().filter_map(|pid| pid.parse().ok()).collect()
     }
 }
@@ -56,9 +56,9 @@ fn uuid() -> String {
     std::env::var("CUDA_VISIBLE_DEVICES").unwrap()
 }
 
-fn in_mood(mood: &str) -> bool {
-    let set = fs::read_to_string(std::env::var_os(MOOD_VARIABLE).unwrap()).unwrap_or_default();
-    set == mood || set == format!("{mood} {}", uuid())
+fn has_fault(fault: &str) -> bool {
+    let set = fs::read_to_string(std::env::var_os(FAULT_VARIABLE).unwrap()).unwrap_or_default();
+    set == fault || set == format!("{fault} {}", uuid())
 }
 
 fn now_ns() -> u64 {

@@ -7,7 +7,7 @@ use std::sync::{Mutex, MutexGuard};
 
 use hopper_cupti::sys::*;
 
-use crate::{in_mood, now_ns};
+use crate::{has_fault, now_ns};
 
 type Callback = extern "C" fn(usize, u32, u32, *const c_void);
 type OnRequest = extern "C" fn(&mut *mut CUpti_ActivityKernel9, &mut usize, &mut usize);
@@ -129,7 +129,7 @@ fn record((start, node, correlation): (u64, u64, u32)) -> CUpti_ActivityKernel9 
 }
 
 crate::export! {
-    cuptiGetVersion(version: &mut u32) { *version = if in_mood("old") { 26 } else { 130_001 }; 0 }
+    cuptiGetVersion(version: &mut u32) { *version = if has_fault("old") { 26 } else { 130_001 }; 0 }
     cuptiGetTimestamp(now: &mut u64) { *now = now_ns(); 0 }
     cuptiGetDeviceId(_: usize, device: &mut i32) { *device = 0; 0 }
     cuptiGetGraphNodeId(node: u64, id: &mut u64) { *id = node; 0 }
@@ -162,7 +162,9 @@ crate::export! {
         };
         let Some((request, complete)) = buffers else { return 0 };
         for chunk in launches.chunks(100) {
-            let (mut buffer, mut size, valid) = (ptr::null_mut(), 0, chunk.len() * size_of::<CUpti_ActivityKernel9>());
+            let mut buffer = ptr::null_mut();
+            let mut size = 0;
+            let valid = chunk.len() * size_of::<CUpti_ActivityKernel9>();
             request(&mut buffer, &mut size, &mut 0);
             assert!(valid <= size);
             for (index, &launch) in chunk.iter().enumerate() {
@@ -212,7 +214,8 @@ crate::export! {
     }
     // In a capture a memset node comes first, as it does for cuBLAS's large GEMMs.
     standin_launch() {
-        let (correlation, capturing) = (next_id(), state().capturing);
+        let correlation = next_id();
+        let capturing = state().capturing;
         if capturing {
             new_node();
         }
@@ -226,7 +229,8 @@ crate::export! {
         0
     }
     standin_replay() {
-        let (correlation, graph) = (next_id(), state().graph.clone());
+        let correlation = next_id();
+        let graph = state().graph.clone();
         graph.into_iter().for_each(|node| run_kernel(node + CLONE, correlation));
         0
     }

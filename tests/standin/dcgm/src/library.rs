@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::ffi::{CStr, c_char, c_void};
 use std::sync::Mutex;
 
-use standin_nvml::{Driver, Engine, Out, Scenario, State, stage};
+use standin_nvml::{Driver, Engine, Out, Scenario, State, scenario_file};
 
 use crate::engine::{self, Cache, Client, Entity, Outcome};
 use crate::fields::{self, Value};
@@ -24,7 +24,7 @@ macro_rules! export {
         #[unsafe(no_mangle)]
         extern "C" fn $name($($argument: $kind),*) -> i32 {
             fn body($($argument: $kind),*) -> Outcome $body
-            stage::record(stringify!($name));
+            scenario_file::record(stringify!($name));
             body($($argument),*).err().map_or(0, header)
         }
     )*};
@@ -78,25 +78,25 @@ fn versioned(name: &'static str, version: &str, bytes: &Out<u8>) -> Outcome<Stru
 }
 
 fn open(handle: &Out<usize>, failure: &'static str) -> Outcome {
-    let at_start = stage::scenario(|_| false);
+    let at_start = scenario_file::scenario(|_| false);
     if at_start.driver == Driver::Stopped {
         return Err(failure);
     }
     *CLIENT.lock().unwrap() =
         Some(Client { at_start, groups: vec![], field_groups: vec![], watches: BTreeMap::new() });
-    stage::set_initialized(true);
+    scenario_file::set_initialized(true);
     *handle.get() = 1;
     Ok(())
 }
 
 fn close() -> Outcome {
     *CLIENT.lock().unwrap() = None;
-    stage::set_initialized(false);
+    scenario_file::set_initialized(false);
     Ok(())
 }
 
 fn connected(work: impl FnOnce(&mut Client, &Scenario) -> Outcome) -> Outcome {
-    let now = stage::scenario(|_| false);
+    let now = scenario_file::scenario(|_| false);
     let mut client = CLIENT.lock().unwrap();
     let client =
         client.as_mut().filter(|client| now.driver == Driver::Running && now.boot == client.at_start.boot);
@@ -133,7 +133,7 @@ export! {
         let mut params = versioned("dcgmConnectV2Params_v2", "dcgmConnectV2Params_version2", &params)?;
         let kind = if params.number("addressIsUnixSocket") == 0 { "tcp" } else { "unix" };
         // SAFETY: the header asks for a C string.
-        stage::record(&format!("{kind} {}", unsafe { CStr::from_ptr(address) }.to_string_lossy()));
+        scenario_file::record(&format!("{kind} {}", unsafe { CStr::from_ptr(address) }.to_string_lossy()));
         open(&handle, "DCGM_ST_CONNECTION_NOT_VALID")
     }
 
@@ -206,7 +206,8 @@ export! {
         _handle: usize, entities: Out<[u32; 2]>, rows: u32, ids: Out<u16>, columns: u32, flags: u32, values: Out<u8>
     ) {
         connected(|client, now| {
-            let (entities, ids) = (&*entities.array(rows as usize), &*ids.array(columns as usize));
+            let entities = &*entities.array(rows as usize);
+            let ids = &*ids.array(columns as usize);
             let size: usize = header("dcgmFieldValue_v2");
             // DCGM promises no order.
             let slots = values.array(entities.len() * ids.len() * size).chunks_mut(size).rev();

@@ -19,7 +19,7 @@
 mod library;
 mod node;
 mod scenario;
-pub mod stage;
+pub mod scenario_file;
 
 pub use library::Out;
 pub use node::{Call, Node};

@@ -7,7 +7,7 @@ use harness::Launch;
 use tempfile::TempDir;
 
 use crate::Scenario;
-use crate::stage::{CALLS, OPEN, SCENARIO_VARIABLE};
+use crate::scenario_file::{CALLS, OPEN, SCENARIO_VARIABLE};
 
 /// Keep it for as long as the daemon runs.
 pub struct Node {

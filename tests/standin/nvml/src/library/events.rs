@@ -33,7 +33,9 @@ export! {
             if let Some(&code) = gpu.xids.get(*past) {
                 *past += 1;
                 let event = event.get();
-                (event.device, event.eventType, event.eventData) = (handle.0 as _, XID, code);
+                event.device = handle.0 as _;
+                event.eventType = XID;
+                event.eventData = code;
                 return Ok(());
             }
             if matches!(gpu.state, State::Lost | State::Unlisted) {

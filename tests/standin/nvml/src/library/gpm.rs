@@ -58,7 +58,8 @@ export! {
     fn nvmlGpmMetricsGet(request: Out<nvmlGpmMetricsGet_t>) {
         let request = request.get();
         let taken = |sample: *mut _| Out::<Sample>(<*mut _>::cast(sample)).get().ok_or(INVALID_ARGUMENT);
-        let ((first, before), (handle, after)) = (taken(request.sample1)?, taken(request.sample2)?);
+        let (first, before) = taken(request.sample1)?;
+        let (handle, after) = taken(request.sample2)?;
         if first.0 != handle.0 {
             return Err(INVALID_ARGUMENT);
         }
@@ -74,7 +75,8 @@ export! {
         };
         for slot in &mut request.metrics[..request.numMetrics as usize] {
             let value = metric(slot.metricId).and_then(|quantity| device.value(quantity));
-            (slot.nvmlReturn, slot.value) = (value.err().unwrap_or(0), value.unwrap_or(0.0) * scale);
+            slot.nvmlReturn = value.err().unwrap_or(0);
+            slot.value = value.unwrap_or(0.0) * scale;
         }
         Ok(())
     }

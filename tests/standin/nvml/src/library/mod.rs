@@ -8,7 +8,7 @@ macro_rules! export {
         #[unsafe(no_mangle)]
         extern "C" fn $name($($argument: $kind),*) -> u32 {
             fn body($($argument: $kind),*) -> $crate::library::Outcome $body
-            $crate::stage::record(stringify!($name));
+            $crate::scenario_file::record(stringify!($name));
             body($($argument),*).err().unwrap_or(0)
         }
     )*};
@@ -21,7 +21,7 @@ mod values;
 
 use std::sync::{Arc, Mutex};
 
-use crate::{Answer, Driver, Gpu, Instance, Quantity, Scenario, State, stage};
+use crate::{Answer, Driver, Gpu, Instance, Quantity, Scenario, State, scenario_file};
 
 type Outcome<T = ()> = Result<T, u32>;
 
@@ -71,7 +71,7 @@ static SESSION: Mutex<Option<Session>> = Mutex::new(None);
 
 /// The scenario now, and as it was at the initialization.
 fn session(hangs: impl Fn(&Scenario) -> bool) -> Outcome<(Arc<Scenario>, Arc<Scenario>)> {
-    let now = stage::scenario(hangs);
+    let now = scenario_file::scenario(hangs);
     let at_start = SESSION.lock().unwrap().as_ref().ok_or(UNINITIALIZED)?.at_start.clone();
 
     if now.driver == Driver::Stopped || now.boot != at_start.boot {
@@ -148,13 +148,13 @@ fn listed() -> Outcome<Vec<usize>> {
 
 export! {
     fn nvmlInit_v2() {
-        let at_start = stage::scenario(|_| false);
+        let at_start = scenario_file::scenario(|_| false);
         if at_start.driver == Driver::Stopped {
             return Err(DRIVER_NOT_LOADED);
         }
         let first = || Session { count: 0, at_start };
         SESSION.lock().unwrap().get_or_insert_with(first).count += 1;
-        stage::set_initialized(true);
+        scenario_file::set_initialized(true);
         Ok(())
     }
 
@@ -162,7 +162,7 @@ export! {
         let mut session = SESSION.lock().unwrap();
         session.as_mut().ok_or(UNINITIALIZED)?.count -= 1;
         session.take_if(|session| session.count == 0);
-        stage::set_initialized(session.is_some());
+        scenario_file::set_initialized(session.is_some());
         Ok(())
     }
 

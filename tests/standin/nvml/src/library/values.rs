@@ -38,7 +38,8 @@ fn field(id: u32, driver_version: &str) -> Outcome<Quantity> {
 export! {
     fn nvmlDeviceGetUtilizationRates(handle: Handle, rates: Out<nvmlUtilization_t>) {
         let device = handle.open()?;
-        let (gpu, memory) = (device.value(UtilizationPercent)?, device.value(MemoryUtilizationPercent)?);
+        let gpu = device.value(UtilizationPercent)?;
+        let memory = device.value(MemoryUtilizationPercent)?;
         rates.put(nvmlUtilization_t { gpu: gpu as u32, memory: memory as u32 })
     }
 
@@ -76,9 +77,13 @@ export! {
 
     fn nvmlDeviceGetMemoryInfo_v2(handle: Handle, memory: Out<nvmlMemory_v2_t>) {
         let device = handle.open()?;
-        let (total, reserved, used) = (device.value(TotalBytes)?, device.value(ReservedBytes)?, device.value(UsedBytes)?);
+        let total = device.value(TotalBytes)?;
+        let reserved = device.value(ReservedBytes)?;
+        let used = device.value(UsedBytes)?;
         let memory = memory.get();
-        (memory.total, memory.reserved, memory.used) = (total as u64, reserved as u64, used as u64);
+        memory.total = total as u64;
+        memory.reserved = reserved as u64;
+        memory.used = used as u64;
         memory.free = (total - reserved - used) as u64;
         Ok(())
     }
@@ -87,8 +92,9 @@ export! {
         let device = handle.open()?;
         for slot in fields.array(count as usize) {
             let value = field(slot.fieldId, &device.now.driver_version).and_then(|quantity| device.value(quantity));
-            stage::record(&format!("field {}", slot.fieldId));
-            (slot.nvmlReturn, slot.valueType) = (value.err().unwrap_or(0), UNSIGNED_LONG_LONG);
+            scenario_file::record(&format!("field {}", slot.fieldId));
+            slot.nvmlReturn = value.err().unwrap_or(0);
+            slot.valueType = UNSIGNED_LONG_LONG;
             slot.value.ullVal = value.unwrap_or(0.0) as u64;
         }
         Ok(())

@@ -2,10 +2,10 @@
 
 use crate::sample::Health;
 
-pub const LOOK_AT_GPU: &str =
+pub const CHECK_GPU: &str =
     "look for XIDs in the kernel log; to reset the GPU, run `hopper-exporter pause` first";
 pub const EXPOSE_GPUS: &str = "in a container, use the NVIDIA runtime with NVIDIA_VISIBLE_DEVICES=all";
 
 pub fn gpu_missing() -> Health {
-    Health::broken("the driver no longer gives access to this GPU", LOOK_AT_GPU)
+    Health::broken("the driver no longer gives access to this GPU", CHECK_GPU)
 }

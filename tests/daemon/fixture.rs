@@ -11,13 +11,13 @@ use standin_cupti::Libraries;
 use standin_nvml::{Node, Scenario, uuid};
 use tempfile::TempDir;
 
-pub struct Rig {
+pub struct Fixture {
     pub node: Node,
     pub libraries: Libraries,
     pub folder: TempDir,
 }
 
-impl Rig {
+impl Fixture {
     pub fn new(scenario: Scenario) -> Self {
         let folder = tempfile::tempdir().unwrap();
         let libraries = Libraries::install(&built("libstandin_cupti.so"), folder.path().join("lib"));

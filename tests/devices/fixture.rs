@@ -8,33 +8,33 @@ pub const SM_ACTIVE: &str = "hopper_sm_active_ratio";
 pub const POWER: &str = "hopper_power_watts";
 
 /// For tests that assert on every scrape: a stall of a loaded machine must not outlast three of these.
-pub const ROOMY: (&str, &str) = ("interval", "2s");
+pub const LONG_INTERVAL: (&str, &str) = ("interval", "2s");
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Via {
+pub enum Backend {
     Nvml,
     Dcgm,
 }
 
-pub struct Rig {
+pub struct Fixture {
     pub daemon: Daemon,
     pub node: Node,
     pub source: &'static str,
 }
 
-impl Rig {
-    pub fn start(via: Via, scenario: Scenario, settings: &[(&str, &str)]) -> Self {
-        Self::launch(via, scenario, |launch| {
+impl Fixture {
+    pub fn start(backend: Backend, scenario: Scenario, settings: &[(&str, &str)]) -> Self {
+        Self::launch(backend, scenario, |launch| {
             settings.iter().fold(launch, |launch, (key, value)| launch.set(key, value))
         })
     }
 
-    pub fn launch(via: Via, scenario: Scenario, adjust: impl FnOnce(Launch) -> Launch) -> Self {
+    pub fn launch(backend: Backend, scenario: Scenario, adjust: impl FnOnce(Launch) -> Launch) -> Self {
         let node = Node::new(scenario);
         let launch = Launch::new(["serve"]).set("counters.enabled", "false").set("probe.enabled", "false");
-        let (launch, source) = match via {
-            Via::Nvml => (node.attach(launch), "nvml"),
-            Via::Dcgm => (standin_dcgm::attach(&node, launch), "dcgm"),
+        let (launch, source) = match backend {
+            Backend::Nvml => (node.attach(launch), "nvml"),
+            Backend::Dcgm => (standin_dcgm::attach(&node, launch), "dcgm"),
         };
         Self { daemon: adjust(launch).start(), node, source }
     }

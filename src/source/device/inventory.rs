@@ -6,7 +6,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use crate::sample::{DeviceId, Event, Gpu, Health, Source};
 use crate::source::Context;
 
-pub struct Roster {
+pub struct Inventory {
     context: Context,
     source: Source,
     state: Mutex<State>,
@@ -18,21 +18,21 @@ struct State {
     gpus: BTreeMap<String, Gpu>,
     health: BTreeMap<String, Health>,
     /// Trouble that no known GPU can be blamed for.
-    stray: Option<Health>,
+    unattributed: Option<Health>,
     sent_gpus: Vec<Gpu>,
     sent_health: BTreeMap<Option<DeviceId>, Health>,
 }
 
-impl Roster {
+impl Inventory {
     pub fn new(context: Context, source: Source) -> Self {
         Self { context, source, state: Mutex::default() }
     }
 
     /// Adds or updates one of the `listed` GPUs that the driver has now. [`Self::publish`] sends it.
-    pub fn enroll(&self, mut gpu: Gpu, listed: usize) {
+    pub fn register(&self, mut gpu: Gpu, listed: usize) {
         let mut state = self.state();
         if state.gpus.is_empty() {
-            state.stray = None;
+            state.unattributed = None;
         }
         let replaced = |known: &Gpu| gpu.pci_bus_id.is_some() && known.pci_bus_id == gpu.pci_bus_id;
         state.gpus.retain(|uuid, known| *uuid == gpu.uuid || !replaced(known));
@@ -53,7 +53,7 @@ impl Roster {
 
     /// The most rounds between attempts to reopen the library. That interrupts the GPUs that work, so it
     /// may get rare while there are any.
-    pub fn longest_wait(&self) -> u32 {
+    pub fn max_backoff_rounds(&self) -> u32 {
         if self.state().health.values().any(Health::is_up) { u32::MAX } else { super::SLOW_ROUNDS }
     }
 
@@ -63,9 +63,9 @@ impl Roster {
         }
     }
 
-    pub fn set_stray(&self, health: Option<Health>) {
-        if self.state().stray != health {
-            self.change(|state| state.stray = health);
+    pub fn set_unattributed(&self, health: Option<Health>) {
+        if self.state().unattributed != health {
+            self.change(|state| state.unattributed = health);
         }
     }
 
@@ -79,7 +79,7 @@ impl Roster {
                 other => other,
             };
             state.health = state.gpus.keys().map(|uuid| (uuid.clone(), health.clone())).collect();
-            state.stray = state.gpus.is_empty().then_some(health);
+            state.unattributed = state.gpus.is_empty().then_some(health);
         });
     }
 
@@ -97,7 +97,8 @@ impl Roster {
                 self.context.status(self.source, device.as_ref(), health.clone());
             }
         }
-        (state.sent_gpus, state.sent_health) = (gpus, statuses);
+        state.sent_gpus = gpus;
+        state.sent_health = statuses;
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -115,11 +116,11 @@ impl State {
 
     fn overall(&self, judged: &[(&Gpu, &Health)]) -> Option<Health> {
         let worst = judged.iter().min_by_key(|(_, health)| (health.is_up(), **health == Health::Up));
-        let Some(&(gpu, worst)) = worst else { return self.stray.clone() };
+        let Some(&(gpu, worst)) = worst else { return self.unattributed.clone() };
         if !judged.iter().any(|(_, health)| health.is_up()) {
             return Some(worst.clone());
         }
-        Some(match (worst.trouble(), self.stray.as_ref().and_then(Health::trouble)) {
+        Some(match (worst.problem(), self.unattributed.as_ref().and_then(Health::problem)) {
             (Some(_), _) if judged.iter().all(|&(_, health)| health == worst) => worst.clone(),
             (Some((reason, remedy)), _) => Health::degraded(format!("GPU {}: {reason}", gpu.index), remedy),
             (None, Some((reason, remedy))) => Health::degraded(reason, remedy),

@@ -5,7 +5,7 @@ use std::path::Path;
 use nvml_wrapper::error::NvmlError::{self, *};
 
 use crate::sample::Health;
-use crate::source::device::advice::{EXPOSE_GPUS, LOOK_AT_GPU};
+use crate::source::device::remedy::{CHECK_GPU, EXPOSE_GPUS};
 
 /// The GPU or the driver is gone, so no other call on this handle can be trusted.
 pub fn is_fatal(error: &NvmlError) -> bool {
@@ -51,7 +51,7 @@ impl Faults {
         let remedy = if is_unsupported(error) {
             "stop any other profiler on this GPU; in a virtual machine, enable GPM on the host"
         } else {
-            LOOK_AT_GPU
+            CHECK_GPU
         };
         Health::degraded(format!("cannot read {what}: {error}"), remedy)
     }
@@ -86,20 +86,20 @@ pub fn no_gpu() -> Health {
 }
 
 pub fn library_hangs() -> Health {
-    Health::broken("NVML hangs while it is being opened", LOOK_AT_GPU)
+    Health::broken("NVML hangs while it is being opened", CHECK_GPU)
 }
 
 pub fn gpu_fails(error: &NvmlError) -> Health {
-    Health::broken(error, LOOK_AT_GPU)
+    Health::broken(error, CHECK_GPU)
 }
 
 pub fn gpu_hangs() -> Health {
-    Health::broken("a call to the driver hangs", LOOK_AT_GPU)
+    Health::broken("a call to the driver hangs", CHECK_GPU)
 }
 
 /// For a GPU that failed before it gave its UUID.
 pub fn of_unknown_gpu(index: u32, health: &Health) -> Health {
-    let (reason, remedy) = health.trouble().unwrap_or_default();
+    let (reason, remedy) = health.problem().unwrap_or_default();
     Health::broken(format!("GPU {index}: {reason}"), remedy)
 }
 

@@ -6,51 +6,52 @@ use std::time::Instant;
 use super::supervise::Outcome;
 use crate::sample::{Health, Periods};
 use crate::settings::Counters;
-use crate::source::schedule::jittered;
+use crate::source::jitter::jittered;
 
 /// After failures in a row the wait doubles, up to this many periods.
-const MOST_BACK_OFF: u32 = 8;
+const MAX_BACKOFF: u32 = 8;
 /// The SM activity from which a GPU has work. An engine's health checks stay below it.
-const WORKING: f64 = 0.02;
+const MIN_BUSY_SM_ACTIVE: f64 = 0.02;
 
-pub struct Turn {
+pub struct Schedule {
     pub due: Instant,
     pub roles_due: Instant,
-    back_off: u32,
+    backoff: u32,
     /// After a window that found no work: the time from which work may bring the next one forward.
     early: Option<Instant>,
     seen_work: bool,
 }
 
-impl Turn {
+impl Schedule {
     pub fn new(now: Instant) -> Self {
-        Self { due: now, roles_due: now, back_off: 1, early: None, seen_work: false }
+        Self { due: now, roles_due: now, backoff: 1, early: None, seen_work: false }
     }
 
     /// A daemon that starts before its workload need not show it a whole period late. This happens
     /// once, since windows that keep following work would cost more and bias the means.
     pub fn follow(&mut self, sm_active: Option<f64>, now: Instant) {
         if has_work(sm_active) == Some(true) && self.early.take_if(|early| *early <= now).is_some() {
-            (self.due, self.seen_work) = (self.due.min(now), true);
+            self.due = self.due.min(now);
+            self.seen_work = true;
         }
     }
 
     pub fn end(&mut self, outcome: &Outcome, settings: &Counters, ran: Range<Instant>) {
         let broken = matches!(outcome.health, Health::Broken { .. });
-        self.back_off = if broken { (self.back_off * 2).min(MOST_BACK_OFF) } else { 1 };
-        let rest = outcome.held.mul_f64(Periods::REST_PER_HOLD);
-        self.due = ran.end + jittered((settings.period * self.back_off).max(rest));
+        self.backoff = if broken { (self.backoff * 2).min(MAX_BACKOFF) } else { 1 };
+        let cooldown = outcome.held.mul_f64(Periods::REST_PER_HOLD);
+        self.due = ran.end + jittered((settings.period * self.backoff).max(cooldown));
         if outcome.took_roles {
             self.roles_due = ran.start + jittered(settings.role_period);
         }
         let found = has_work(outcome.sm_active);
         self.seen_work |= found == Some(true);
-        self.early = (found.is_some() && !self.seen_work && !broken).then_some(ran.end + rest);
+        self.early = (found.is_some() && !self.seen_work && !broken).then_some(ran.end + cooldown);
     }
 }
 
 fn has_work(sm_active: Option<f64>) -> Option<bool> {
-    sm_active.filter(|active| (0.0..=1.0).contains(active)).map(|active| active >= WORKING)
+    sm_active.filter(|active| (0.0..=1.0).contains(active)).map(|active| active >= MIN_BUSY_SM_ACTIVE)
 }
 
 #[cfg(test)]
@@ -62,24 +63,26 @@ mod tests {
 
     /// The second of each window in ten minutes. Each holds the counters for a second.
     fn windows(health: &Health, read: impl Fn(u64) -> f64, sampled: impl Fn(u64) -> f64) -> Vec<u64> {
-        let (start, settings) = (Instant::now(), Settings::default().counters);
-        let mut turn = Turn::new(start);
+        let start = Instant::now();
+        let settings = Settings::default().counters;
+        let mut schedule = Schedule::new(start);
         fastrand::seed(1);
         let runs = |&second: &u64| {
             let now = start + Duration::from_secs(second);
-            turn.follow(Some(read(second)), now);
-            let due = turn.due <= now;
+            schedule.follow(Some(read(second)), now);
+            let due = schedule.due <= now;
             if due {
-                let (held, sm_active) = (Duration::from_secs(1), Some(sampled(second)));
-                turn.end(&Outcome { held, sm_active, ..health.clone().into() }, &settings, now..now);
+                let held = Duration::from_secs(1);
+                let sm_active = Some(sampled(second));
+                schedule.end(&Outcome { held, sm_active, ..health.clone().into() }, &settings, now..now);
             }
             due
         };
         (0..600).filter(runs).collect()
     }
 
-    fn are_apart(seconds: &[u64], least: u64) -> bool {
-        seconds.len() > 1 && seconds.windows(2).all(|pair| pair[1] - pair[0] >= least)
+    fn are_apart(seconds: &[u64], min: u64) -> bool {
+        seconds.len() > 1 && seconds.windows(2).all(|pair| pair[1] - pair[0] >= min)
     }
 
     #[test]

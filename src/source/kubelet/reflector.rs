@@ -15,8 +15,8 @@ use super::object::{Key, Metadata, Object};
 use crate::sample::Health;
 
 /// How long the first round waits for the list, so that labels do not start as guesses.
-const FIRST_WAIT: Duration = Duration::from_secs(2);
-const LIST_DEADLINE: Duration = Duration::from_secs(30);
+const FIRST_LIST_TIMEOUT: Duration = Duration::from_secs(2);
+const LIST_TIMEOUT: Duration = Duration::from_secs(30);
 const WATCH_SECONDS: std::ops::Range<u64> = 300..600;
 const MAX_BACKOFF: Duration = Duration::from_secs(300);
 const MAX_LIST_MIB: u64 = 64;
@@ -46,35 +46,35 @@ pub struct State<T> {
     pub health: Health,
 }
 
-pub struct Mirror<T> {
+pub struct Reflector<T> {
     state: watch::Receiver<State<T>>,
     /// Until the objects are first needed.
-    unstarted: Option<Follower<T>>,
+    unstarted: Option<Watcher<T>>,
 }
 
-impl<T: Object> Mirror<T> {
-    pub fn new(api: Api, least_backoff: Duration) -> Self {
+impl<T: Object> Reflector<T> {
+    pub fn new(api: Api, min_backoff: Duration) -> Self {
         let health = Health::degraded(
             format!("the API server has not yet listed {}", T::PLURAL),
             "Check that the pod may reach the API server.",
         );
         let (sender, state) = watch::channel(State { objects: BTreeMap::new(), health });
-        Self { state, unstarted: Some(Follower { api, state: sender, least_backoff, position: None }) }
+        Self { state, unstarted: Some(Watcher { api, state: sender, min_backoff, position: None }) }
     }
 
     pub async fn read(&mut self) -> watch::Ref<'_, State<T>> {
-        if let Some(follower) = self.unstarted.take() {
-            std::thread::spawn(move || follower.run());
-            let _ = tokio::time::timeout(FIRST_WAIT, self.state.changed()).await;
+        if let Some(watcher) = self.unstarted.take() {
+            std::thread::spawn(move || watcher.run());
+            let _ = tokio::time::timeout(FIRST_LIST_TIMEOUT, self.state.changed()).await;
         }
         self.state.borrow()
     }
 }
 
-struct Follower<T> {
+struct Watcher<T> {
     api: Api,
     state: watch::Sender<State<T>>,
-    least_backoff: Duration,
+    min_backoff: Duration,
     /// Where the next watch starts. `None` calls for a list.
     position: Option<Position>,
 }
@@ -84,9 +84,9 @@ struct Position {
     version: String,
 }
 
-impl<T: Object> Follower<T> {
+impl<T: Object> Watcher<T> {
     fn run(mut self) {
-        let mut backoff = self.least_backoff;
+        let mut backoff = self.min_backoff;
         while !self.state.is_closed() {
             let start = Instant::now();
             match self.follow() {
@@ -97,7 +97,7 @@ impl<T: Object> Follower<T> {
                 }
             }
             if start.elapsed().as_secs() >= WATCH_SECONDS.start {
-                backoff = self.least_backoff;
+                backoff = self.min_backoff;
             }
             // Jittered, so that a fleet does not come back all at once.
             std::thread::sleep(backoff.mul_f64(0.5 + fastrand::f64() / 2.0));
@@ -118,7 +118,7 @@ impl<T: Object> Follower<T> {
         for group in T::GROUPS {
             let path = format!("{group}/{}", T::PLURAL);
             // Version 0 is served from the API server's cache, and never reaches etcd.
-            match self.api.get(&path, &[("resourceVersion", "0")], LIST_DEADLINE) {
+            match self.api.get(&path, &[("resourceVersion", "0")], LIST_TIMEOUT) {
                 Err(ApiError::Status(404)) => {}
                 body => return Ok(Position { path, version: self.replace_all(body?)? }),
             }
@@ -145,7 +145,7 @@ impl<T: Object> Follower<T> {
             ("resourceVersion", &position.version),
             ("timeoutSeconds", &seconds.to_string()),
         ];
-        let mut body = self.api.get(&position.path, &query, Duration::from_secs(seconds) + LIST_DEADLINE)?;
+        let mut body = self.api.get(&position.path, &query, Duration::from_secs(seconds) + LIST_TIMEOUT)?;
         self.state.send_modify(|state| state.health = Health::Up);
         while let Some(line) = next_line(&mut body)? {
             position.version = self.apply(serde_json::from_slice(&line)?)?;
@@ -161,7 +161,8 @@ impl<T: Object> Follower<T> {
             Change::Bookmark { metadata } => return Ok(metadata.resource_version),
             Change::Error { code } => return Err(ApiError::Status(code)),
         };
-        let (key, version) = (object.metadata().key(), object.metadata().resource_version.clone());
+        let key = object.metadata().key();
+        let version = object.metadata().resource_version.clone();
         self.state.send_modify(|state| {
             if exists {
                 state.objects.insert(key, object);

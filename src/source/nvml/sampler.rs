@@ -5,19 +5,19 @@ use std::time::{Duration, Instant};
 use nvml_wrapper::Device;
 use nvml_wrapper::error::NvmlError;
 
+use super::error::{self, Faults};
 use super::gpm::Gpm;
 use super::mig::{self, Slice};
 use super::queries::Queries;
 use super::session::Session;
-use super::trouble::{self, Faults};
-use super::xid::Watch;
+use super::xid::XidWatcher;
 use crate::sample::{DeviceId, Field, Gpu, Health, Reading, Source};
 use crate::source::device::{SLOW_ROUNDS, Values, drop_gpm_if_zero};
 
 /// The span of a device's first means, unless the interval is shorter.
 const FIRST_SPAN: Duration = Duration::from_millis(500);
 
-pub struct Meter<'a> {
+pub struct Sampler<'a> {
     session: &'a Session,
     device: Device<'a>,
     pub gpu: Gpu,
@@ -28,15 +28,15 @@ pub struct Meter<'a> {
     gpm: Gpm<'a>,
     round: u32,
     /// Rounds in which to list the MIG instances regardless: re-slicing takes several steps.
-    unsettled: u32,
+    rescan_rounds: u32,
     failing: bool,
     /// Apart from the one that reports XIDs, so that an XID is known before any zeros it caused are judged.
-    xids: Option<Watch<'a>>,
+    xids: Option<XidWatcher<'a>>,
     opened: Instant,
     last: Instant,
 }
 
-impl<'a> Meter<'a> {
+impl<'a> Sampler<'a> {
     pub fn open(session: &'a Session, index: u32) -> Result<Self, NvmlError> {
         let device = session.nvml.device_by_index(index)?;
         let capability = device.cuda_compute_capability().ok();
@@ -51,44 +51,44 @@ impl<'a> Meter<'a> {
             instances: Vec::new(),
         };
         let slices = mig::slices(&device)?;
-        let mut meter = Self {
+        let mut sampler = Self {
             session,
-            has_gpm: device.gpm_support().unwrap_or_else(|error| !trouble::is_unsupported(&error)),
-            xids: Watch::open(session, index, &device).ok(),
+            has_gpm: device.gpm_support().unwrap_or_else(|error| !error::is_unsupported(&error)),
+            xids: XidWatcher::open(session, index, &device).ok(),
             device,
             gpu,
             slices: None,
             queries: Queries::default(),
             gpm: Gpm::whole(),
             round: 0,
-            unsettled: 0,
+            rescan_rounds: 0,
             failing: false,
             opened: Instant::now(),
             last: Instant::now(),
         };
-        meter.adopt(slices);
-        Ok(meter)
+        sampler.set_slices(slices);
+        Ok(sampler)
     }
 
     /// Lists the MIG instances when that is due. True if they changed.
     pub fn follow_layout(&mut self) -> Result<bool, NvmlError> {
         self.round = self.round.wrapping_add(1);
-        if self.unsettled == 0 && !self.round.is_multiple_of(SLOW_ROUNDS) {
+        if self.rescan_rounds == 0 && !self.round.is_multiple_of(SLOW_ROUNDS) {
             return Ok(false);
         }
-        self.unsettled = self.unsettled.saturating_sub(1);
+        self.rescan_rounds = self.rescan_rounds.saturating_sub(1);
         let slices = mig::slices(&self.device)?;
         let changed = mig::layout(&slices) != mig::layout(&self.slices);
         if changed {
-            self.unsettled = SLOW_ROUNDS;
-            self.adopt(slices);
+            self.rescan_rounds = SLOW_ROUNDS;
+            self.set_slices(slices);
         } else {
             self.slices = mig::carry_over(slices, self.slices.take());
         }
         Ok(changed)
     }
 
-    fn adopt(&mut self, slices: Option<Vec<Slice<'a>>>) {
+    fn set_slices(&mut self, slices: Option<Vec<Slice<'a>>>) {
         self.gpu.instances = mig::layout(&slices).unwrap_or_default();
         self.queries = Queries::of_gpu(self.session, !self.gpu.instances.is_empty());
         if slices.is_some() != self.slices.is_some() {
@@ -107,7 +107,8 @@ impl<'a> Meter<'a> {
     }
 
     pub fn read(&mut self) -> Result<(Vec<Reading>, Health), NvmlError> {
-        let (mut faults, context) = (Faults::default(), &self.session.context);
+        let mut faults = Faults::default();
+        let context = &self.session.context;
         let mut gpm = if self.has_gpm { self.sample(&mut faults)? } else { Vec::new() };
         // A pause ends the wait, and the reading is then not sent.
         let _ = context
@@ -127,16 +128,16 @@ impl<'a> Meter<'a> {
         // An instance that was destroyed, or MIG being switched on, shows first as a call that fails.
         let failing = faults.health() != Health::Up;
         if failing && !self.failing {
-            self.unsettled = self.unsettled.max(1);
+            self.rescan_rounds = self.rescan_rounds.max(1);
         }
         self.failing = failing;
-        Ok((readings, self.shortfall().unwrap_or_else(|| faults.health())))
+        Ok((readings, self.limitation().unwrap_or_else(|| faults.health())))
     }
 
     /// What the GPU cannot give, however well its calls go.
-    fn shortfall(&self) -> Option<Health> {
+    fn limitation(&self) -> Option<Health> {
         let bare = self.slices.as_ref().is_some_and(Vec::is_empty);
-        bare.then(trouble::no_instances).or_else(|| (!self.has_gpm).then(trouble::no_gpm))
+        bare.then(error::no_instances).or_else(|| (!self.has_gpm).then(error::no_gpm))
     }
 
     /// The GPU's GPM values, then each instance's.
@@ -145,11 +146,11 @@ impl<'a> Meter<'a> {
         let interval = context.settings.interval;
         let slices = self.slices.iter_mut().flatten().map(|slice| &mut slice.gpm);
         let mut all: Vec<_> = [&mut self.gpm].into_iter().chain(slices).collect();
-        let patience = Instant::now() + interval / 2;
-        let calm = || {
-            context.gate.wait_undisturbed(&self.gpu.uuid, patience.saturating_duration_since(Instant::now()))
+        let deadline = Instant::now() + interval / 2;
+        let wait_undisturbed = || {
+            context.gate.wait_undisturbed(&self.gpu.uuid, deadline.saturating_duration_since(Instant::now()))
         };
-        calm();
+        wait_undisturbed();
         let mut wait = Duration::ZERO;
         for gpm in &mut all {
             wait = wait.max(gpm.prepare(&self.device, FIRST_SPAN.min(interval), faults)?);
@@ -158,7 +159,7 @@ impl<'a> Meter<'a> {
             if !context.gate.sleep(wait) {
                 return Ok(Vec::new());
             }
-            calm();
+            wait_undisturbed();
         }
         all.iter_mut().map(|gpm| gpm.read(&self.device, faults)).collect()
     }

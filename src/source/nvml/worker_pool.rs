@@ -7,12 +7,12 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use super::session::Session;
-use super::worker_handle::{Post, Progress};
-use super::{reader, trouble, xid};
-use crate::source::device::{advice, deadline, spawn};
+use super::worker_handle::{Progress, WorkerHandle};
+use super::{error, reader, xid};
+use crate::source::device::{remedy, round_timeout, spawn};
 
 /// How long dismissed threads get to end. One that hangs is left behind, and keeps its place.
-const NOTICE: Duration = Duration::from_secs(2);
+const STOP_TIMEOUT: Duration = Duration::from_secs(2);
 
 struct Worker {
     thread: JoinHandle<()>,
@@ -25,10 +25,11 @@ impl Worker {
     fn start(session: &Arc<Session>, index: u32, job: Job) -> Option<Self> {
         let (sender, ticks) = mpsc::sync_channel(1);
         let progress = Arc::<Mutex<Progress>>::default();
-        let (session, post) = (session.clone(), Post::new(index, ticks, progress.clone()));
+        let session = session.clone();
+        let handle = WorkerHandle::new(index, ticks, progress.clone());
         let thread = match job {
-            Job::Read => spawn(format!("nvml-{index}"), move || reader::run(&session, &post)),
-            Job::WatchXids => spawn(format!("nvml-xid-{index}"), move || xid::run(&session, &post)),
+            Job::Read => spawn(format!("nvml-{index}"), move || reader::run(&session, &handle)),
+            Job::WatchXids => spawn(format!("nvml-xid-{index}"), move || xid::run(&session, &handle)),
         }?;
         Some(Self { thread, ticks: Some(sender), progress })
     }
@@ -37,8 +38,8 @@ impl Worker {
         self.progress.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
-    fn hangs(&self, session: &Session) -> bool {
-        let limit = deadline(session.context.settings.interval);
+    fn is_hung(&self, session: &Session) -> bool {
+        let limit = round_timeout(session.context.settings.interval);
         !self.thread.is_finished() && self.progress().busy_since.is_some_and(|since| since.elapsed() > limit)
     }
 }
@@ -51,13 +52,13 @@ enum Job {
 
 /// At most one thread per GPU and job, however long it hangs and however often the library is reopened.
 #[derive(Default)]
-pub struct Crew {
+pub struct WorkerPool {
     workers: BTreeMap<(Job, u32), Worker>,
     /// A GPU failed or is missing, and only `nvmlInit` looks for GPUs.
-    short: bool,
+    needs_rescan: bool,
 }
 
-impl Crew {
+impl WorkerPool {
     pub fn round(&mut self, session: &Arc<Session>) {
         self.workers.retain(|_, worker| !worker.thread.is_finished());
         for key in
@@ -76,42 +77,47 @@ impl Crew {
 
     /// A hung thread keeps the library initialized, so reopening would change nothing, and could hang too.
     pub fn wants_reopening(&self, session: &Session) -> bool {
-        (self.short || session.is_stale()) && !self.workers.values().any(|worker| worker.hangs(session))
+        (self.needs_rescan || session.is_stale())
+            && !self.workers.values().any(|worker| worker.is_hung(session))
     }
 
-    pub fn dismiss(&mut self) {
-        self.short = false;
+    pub fn stop(&mut self) {
+        self.needs_rescan = false;
         self.workers.values_mut().for_each(|worker| worker.ticks = None);
         let start = Instant::now();
-        while self.workers.values().any(|worker| !worker.thread.is_finished()) && start.elapsed() < NOTICE {
+        while self.workers.values().any(|worker| !worker.thread.is_finished())
+            && start.elapsed() < STOP_TIMEOUT
+        {
             thread::sleep(Duration::from_millis(5));
         }
     }
 
     /// Reports what the readers cannot: that they hang, or that no reader has found a known GPU.
     fn inspect(&mut self, session: &Session) {
-        let mut missing = session.roster.uuids();
-        let (mut stray, mut settled, mut failed) = (None, true, false);
+        let mut missing = session.inventory.uuids();
+        let mut unattributed = None;
+        let mut settled = true;
+        let mut failed = false;
         for (&(_, index), worker) in self.workers.iter().filter(|((job, _), _)| *job == Job::Read) {
             let Progress { uuid, failure, .. } = worker.progress();
-            let hang = worker.hangs(session).then(trouble::gpu_hangs);
+            let hang = worker.is_hung(session).then(error::gpu_hangs);
             failed |= failure.is_some();
             missing.retain(|known| Some(known) != uuid.as_ref());
             match (uuid, hang, failure) {
-                (Some(uuid), Some(hang), _) => session.roster.set(&uuid, hang),
+                (Some(uuid), Some(hang), _) => session.inventory.set(&uuid, hang),
                 (Some(_), None, _) => {}
                 (None, Some(health), _) | (None, None, Some(health)) => {
-                    stray = Some(trouble::of_unknown_gpu(index, &health))
+                    unattributed = Some(error::of_unknown_gpu(index, &health))
                 }
                 (None, None, None) => settled = false,
             }
         }
-        self.short = failed || (settled && !missing.is_empty());
+        self.needs_rescan = failed || (settled && !missing.is_empty());
         if settled {
             for uuid in &missing {
-                session.roster.set(uuid, advice::gpu_missing());
+                session.inventory.set(uuid, remedy::gpu_missing());
             }
-            session.roster.set_stray(stray);
+            session.inventory.set_unattributed(unattributed);
         }
     }
 }

@@ -7,7 +7,7 @@ use super::{DeviceId, Event, Gpu, Sample, Source};
 
 /// The last inventory, statuses and holders. No measurement is kept: it would be played as new.
 #[derive(Default)]
-pub struct Standing(BTreeMap<Key, Arc<Sample>>);
+pub struct InitialState(BTreeMap<Key, Arc<Sample>>);
 
 /// In the order in which the samples must be played.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -18,7 +18,7 @@ enum Key {
     Pods,
 }
 
-impl Standing {
+impl InitialState {
     pub fn note(&mut self, sample: &Arc<Sample>) {
         let key = match &sample.event {
             Event::Inventory { gpus } => {

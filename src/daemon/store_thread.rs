@@ -7,45 +7,46 @@ use tokio::sync::{broadcast, mpsc};
 use tokio::time::{Instant, timeout_at};
 
 use crate::export::Latest;
-use crate::sample::{Sample, Standing};
+use crate::sample::{InitialState, Sample};
 use crate::settings::Settings;
 use crate::source::Context;
 use crate::store::Store;
 
 /// The samples of a round come close together. One snapshot covers those within this time.
-const GATHER: Duration = Duration::from_millis(50);
+const BATCH_WINDOW: Duration = Duration::from_millis(50);
 /// How far a recorder may fall behind.
-const TAP_QUEUE: usize = 512;
+const TAP_CAPACITY: usize = 512;
 
 /// Copies of the raw samples, for `record`.
 #[derive(Clone)]
 pub struct Taps {
-    standing: Arc<Mutex<Standing>>,
+    initial_state: Arc<Mutex<InitialState>>,
     samples: broadcast::Sender<Arc<Sample>>,
 }
 
 impl Default for Taps {
     fn default() -> Self {
-        Self { standing: Arc::default(), samples: broadcast::Sender::new(TAP_QUEUE) }
+        Self { initial_state: Arc::default(), samples: broadcast::Sender::new(TAP_CAPACITY) }
     }
 }
 
 impl Taps {
     /// The samples that stand now, and all that come after them.
     pub fn open(&self) -> (Vec<Arc<Sample>>, broadcast::Receiver<Arc<Sample>>) {
-        let standing = self.standing();
-        (standing.samples().cloned().collect(), self.samples.subscribe())
+        let initial_state = self.initial_state();
+        (initial_state.samples().cloned().collect(), self.samples.subscribe())
     }
 
-    fn pass_on(&self, sample: Sample) {
-        let (sample, mut standing) = (Arc::new(sample), self.standing());
-        standing.note(&sample);
+    fn broadcast(&self, sample: Sample) {
+        let sample = Arc::new(sample);
+        let mut initial_state = self.initial_state();
+        initial_state.note(&sample);
         // This fails only when nobody records.
         let _ = self.samples.send(sample);
     }
 
-    fn standing(&self) -> MutexGuard<'_, Standing> {
-        self.standing.lock().unwrap_or_else(PoisonError::into_inner)
+    fn initial_state(&self) -> MutexGuard<'_, InitialState> {
+        self.initial_state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -58,14 +59,16 @@ pub fn start(
     taps: Taps,
 ) -> std::io::Result<Latest> {
     let latest = Latest::new(settings, store.snapshot(0.0));
-    let pump = Pump { store, samples, live, taps, latest: latest.clone(), last_at: 0.0 };
-    let (runtime, rest) =
-        (tokio::runtime::Builder::new_current_thread().enable_time().build()?, settings.interval * 2);
-    std::thread::Builder::new().name("store".into()).spawn(move || runtime.block_on(pump.run(rest)))?;
+    let store_thread = StoreThread { store, samples, live, taps, latest: latest.clone(), last_at: 0.0 };
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build()?;
+    let heartbeat = settings.interval * 2;
+    std::thread::Builder::new()
+        .name("store".into())
+        .spawn(move || runtime.block_on(store_thread.run(heartbeat)))?;
     Ok(latest)
 }
 
-struct Pump {
+struct StoreThread {
     store: Store,
     samples: mpsc::Receiver<Sample>,
     live: Option<Context>,
@@ -74,17 +77,17 @@ struct Pump {
     last_at: f64,
 }
 
-impl Pump {
-    /// Publishes at least once per `rest`, which shows that it is alive.
-    async fn run(mut self, rest: Duration) {
-        let mut wait = rest;
+impl StoreThread {
+    /// Publishes at least once per `heartbeat`, which shows that it is alive.
+    async fn run(mut self, heartbeat: Duration) {
+        let mut wait = heartbeat;
         while self.take_samples(wait).await {
-            wait = self.publish().map_or(rest, |expiry| expiry.min(rest));
+            wait = self.publish().map_or(heartbeat, |expiry| expiry.min(heartbeat));
         }
         self.publish();
         tracing::info!("the recording has ended; its last state stays");
         loop {
-            tokio::time::sleep(rest).await;
+            tokio::time::sleep(heartbeat).await;
             self.publish();
         }
     }
@@ -96,8 +99,8 @@ impl Pump {
             let Some(sample) = next else { return false };
             self.store.apply(&sample);
             self.last_at = sample.at;
-            self.taps.pass_on(sample);
-            deadline = deadline.min(Instant::now() + GATHER);
+            self.taps.broadcast(sample);
+            deadline = deadline.min(Instant::now() + BATCH_WINDOW);
             if deadline <= Instant::now() {
                 break;
             }
