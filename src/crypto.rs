@@ -1,4 +1,4 @@
-//! The one cryptography library, for serving TLS and for making requests.
+//! One cryptography library serves TLS and makes requests.
 
 use rustls::crypto::CryptoProvider;
 use ureq::tls::{TlsConfig, TlsConfigBuilder};

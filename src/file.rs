@@ -1,10 +1,10 @@
-//! Reads a user's file whole, in bounded memory.
+//! This module reads a user's file whole, in bounded memory.
 
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
-/// `None` when it has more than `limit` bytes.
+/// Returns `None` when the file has more than `limit` bytes.
 pub fn read_at_most(path: &Path, limit: u64) -> io::Result<Option<Vec<u8>>> {
     let file = File::open(path)?;
     // A pipe has no length, so the read is bounded too.

@@ -1,4 +1,5 @@
-//! Data flows one way: source → sample → view → snapshot → export.
+//! Data flows one way: source → sample → store, which computes the views → snapshot → verdict →
+//! export.
 
 mod aliases;
 pub mod command;

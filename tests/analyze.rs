@@ -1,4 +1,5 @@
-//! `analyze` on Nsight Compute captures from an H200, as exported and as people save them again.
+//! These tests cover `analyze` on Nsight Compute captures from an H200, as exported and as people
+//! save them again.
 
 use hopper_exporter::ncu::{self, Analysis, Report};
 use proptest::prelude::*;
@@ -12,7 +13,7 @@ fn data(name: &str) -> String {
     std::fs::read_to_string(format!("{DATA}/{name}")).unwrap()
 }
 
-/// Standard output, or the message of a failure.
+/// Returns standard output, or the message of a failure.
 fn run(arguments: &[&str]) -> Result<String, String> {
     let output = harness::command().current_dir(DATA).arg("analyze").args(arguments).output().unwrap();
     let text = |bytes| String::from_utf8(bytes).unwrap();

@@ -1,4 +1,4 @@
-//! A line of cuBLASLt's log.
+//! This target fuzzes the parsing of a line of cuBLASLt's log.
 
 #![no_main]
 

@@ -1,4 +1,4 @@
-//! A kernel's name, mangled or not.
+//! This target fuzzes the reading of a kernel's name, mangled or not.
 
 #![no_main]
 

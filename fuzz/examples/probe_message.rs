@@ -1,4 +1,4 @@
-//! A line from a probe.
+//! This target fuzzes the parsing of a line from a probe.
 
 #![no_main]
 

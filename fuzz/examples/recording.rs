@@ -1,4 +1,4 @@
-//! A recording, through the store to its metrics.
+//! This target plays a recording through the store to its metrics.
 
 #![no_main]
 

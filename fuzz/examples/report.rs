@@ -1,4 +1,4 @@
-//! An Nsight Compute export.
+//! This target fuzzes the parsing of an Nsight Compute export.
 
 #![no_main]
 

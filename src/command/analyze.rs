@@ -1,4 +1,4 @@
-//! `analyze`: the views of each kernel in an Nsight Compute export.
+//! `analyze` prints the views of each kernel in an Nsight Compute export.
 
 use std::path::PathBuf;
 
@@ -64,7 +64,7 @@ const LAST_COLUMNS: [Column; 5] = [
     ("limited by", |k| k.views.limiters.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ")),
 ];
 
-/// Without the columns in which nothing is known.
+/// Lays out the table, without the columns in which nothing is known.
 fn table(analysis: &Analysis) -> String {
     let mut lines = vec![String::new(); analysis.kernels.len() + 1];
     let mut add = |title: &str, cell: &dyn Fn(&AnalyzedKernel) -> String| {

@@ -1,4 +1,4 @@
-//! `demo`: the daemon on the built-in recording.
+//! `demo` runs the daemon on the built-in recording.
 
 use super::args::DaemonArgs;
 

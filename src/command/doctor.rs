@@ -1,4 +1,4 @@
-//! `doctor`: for each GPU and source, whether it works, or why not and the remedy.
+//! `doctor` says for each GPU and source whether it works, or why not and the remedy.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -15,7 +15,7 @@ use crate::settings::Settings;
 use crate::snapshot::Snapshot;
 use crate::source::counters;
 
-/// Time for NVML to answer, and for a running probe to connect and send a window.
+/// This gives time for NVML to answer, and for a running probe to connect and send a window.
 const MIN_WAIT: Duration = Duration::from_secs(3);
 const MAX_WAIT: Duration = Duration::from_secs(40);
 

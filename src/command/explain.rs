@@ -1,4 +1,4 @@
-//! `explain`: the verdict, the waterfall and the eight views in the terminal.
+//! `explain` shows the verdict, the waterfall and the eight views in the terminal.
 
 use std::io::{ErrorKind, IsTerminal, Write};
 use std::time::Duration;
@@ -124,7 +124,7 @@ impl Args {
     }
 }
 
-/// False when the reader has gone, which is no error.
+/// Returns false when the reader has gone, which is no error.
 fn print(text: &str) -> anyhow::Result<bool> {
     let mut output = std::io::stdout().lock();
     match output.write_all(text.as_bytes()).and_then(|()| output.flush()) {

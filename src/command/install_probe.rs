@@ -1,4 +1,4 @@
-//! `install-probe`: writes out the library that this binary carries.
+//! `install-probe` writes out the library that this binary carries.
 
 use std::fs::{self, Permissions};
 use std::io::{self, Write};
@@ -19,7 +19,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     super::output::print(format!("{}\n", install(&args.folder)?.display()))
 }
 
-/// The library's absolute path.
+/// Returns the library's absolute path.
 pub(super) fn install(folder: &Path) -> anyhow::Result<PathBuf> {
     write(folder).with_context(|| format!("cannot write {LIBRARY_NAME} to {}", folder.display()))
 }

@@ -1,4 +1,4 @@
-//! The command line: one file per command.
+//! This module parses the command line. Each command has a file of its own.
 
 pub mod analyze;
 mod args;

@@ -1,4 +1,4 @@
-//! `pause` and `resume`.
+//! `pause` makes the daemon release the GPUs, and `resume` ends the pause.
 
 use std::time::Duration;
 

@@ -1,4 +1,4 @@
-//! `range`: one rotation of the range profiler on each GPU.
+//! `range` runs one rotation of the range profiler on each GPU.
 
 use anyhow::ensure;
 

@@ -1,4 +1,4 @@
-//! `record`: raw samples to a file.
+//! `record` saves raw samples to a file.
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
@@ -51,7 +51,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     })
 }
 
-/// The lines of a recording: from the running daemon, or else from sources started here.
+/// Returns the lines of a recording: from the running daemon, or else from sources started here.
 async fn samples(settings: Settings, serve_http: bool) -> anyhow::Result<(UnixStream, Option<Live>)> {
     if let Some(client) = Client::find(&settings.control_socket)? {
         tracing::info!("recording from the running daemon");

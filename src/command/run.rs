@@ -1,4 +1,4 @@
-//! `run`: becomes the workload, with the probe preloaded, or set to load when CUDA starts.
+//! `run` becomes the workload, with the probe preloaded, or set to load when CUDA starts.
 
 use std::env;
 use std::ffi::{OsStr, OsString};
@@ -41,7 +41,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     Err(command.exec()).with_context(|| format!("cannot run {}", args.command[0].display()))
 }
 
-/// The variable that puts the probe in the workload, and its value.
+/// Returns the variable that puts the probe in the workload, and its value.
 fn variable(cupti: bool) -> anyhow::Result<(&'static str, OsString)> {
     ensure!(!hopper_cupti::is_under_nsight_compute(), "it gives way to Nsight Compute");
     let injected = env::var_os(INJECTION_VARIABLE).filter(|path| !path.is_empty());
@@ -76,7 +76,7 @@ fn is_probe(path: &OsStr) -> bool {
     Path::new(path).ends_with(LIBRARY_NAME)
 }
 
-/// A folder of the user's own: a library in a shared one could be swapped.
+/// Returns a folder of the user's own, because a library in a shared one could be swapped.
 fn cache() -> anyhow::Result<PathBuf> {
     let chosen = env::var_os("XDG_CACHE_HOME").filter(|path| !path.is_empty()).map(PathBuf::from);
     let cache = chosen.or_else(|| Some(env::home_dir()?.join(".cache")));

@@ -1,4 +1,4 @@
-//! `serve`: the daemon, live or on a recording.
+//! `serve` runs the daemon, live or on a recording.
 
 use std::path::PathBuf;
 

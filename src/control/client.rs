@@ -1,4 +1,4 @@
-//! Talks to the daemon of this node.
+//! This module talks to the daemon of this node.
 
 use std::io::{self, BufRead, BufReader, ErrorKind, Write};
 use std::os::unix::net::UnixStream;
@@ -10,13 +10,13 @@ use serde::de::DeserializeOwned;
 
 use super::Command;
 
-/// Longer than a pause may take.
+/// The timeout is longer than a pause may take.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(20);
 
 pub struct Client(UnixStream);
 
 impl Client {
-    /// `None` when no daemon runs.
+    /// Returns `None` when no daemon runs.
     pub fn find(socket: &Path) -> anyhow::Result<Option<Self>> {
         match UnixStream::connect(socket) {
             Ok(stream) => Ok(Some(Self(stream))),

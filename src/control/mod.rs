@@ -1,4 +1,4 @@
-//! The control socket: commands from the node itself, never over HTTP.
+//! The control socket takes commands from the node itself, never over HTTP.
 //!
 //! A client sends one [`Command`] as a JSON line. It gets one `Result` as a JSON line, or for
 //! [`Command::Samples`] the lines of a recording.

@@ -1,4 +1,4 @@
-//! Carries out control commands.
+//! This module carries out control commands.
 
 use std::io;
 use std::path::Path;
@@ -145,7 +145,7 @@ async fn answer(mut stream: UnixStream, answer: Result<impl Serialize, String>) 
     stream.write_all(&encode(&answer)?).await
 }
 
-/// The lines of a recording. It ends, and leaves no gap, if the reader falls too far behind.
+/// Writes the lines of a recording. It ends, and leaves no gap, if the reader falls too far behind.
 pub fn stream_samples<W: AsyncWrite + Unpin>(
     context: &Context,
     taps: &Taps,

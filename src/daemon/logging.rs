@@ -1,4 +1,4 @@
-//! Logs, on standard error.
+//! Logs go to standard error.
 
 use tracing::Level;
 

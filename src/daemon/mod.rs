@@ -1,4 +1,4 @@
-//! Puts the parts together, and takes them down on a signal.
+//! This module puts the parts together, and takes them down on a signal.
 
 mod logging;
 mod store_thread;
@@ -47,7 +47,7 @@ pub fn serve(server: Server, latest: &Latest) {
     tokio::spawn(server.run(latest.clone()));
 }
 
-/// A store that a recording feeds.
+/// Starts a store that a recording feeds.
 pub fn replaying(
     settings: &Settings,
     periods: Periods,
@@ -56,7 +56,8 @@ pub fn replaying(
     store_thread::start(settings, Store::new(periods, true), samples, None, Taps::default())
 }
 
-/// The sources of this node, and the store that they feed. Dropping it stops the sources.
+/// This struct holds the sources of this node, and the store that they feed. Dropping it stops the
+/// sources.
 pub struct Live {
     pub context: Context,
     pub sources: Sources,

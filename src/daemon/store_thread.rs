@@ -1,4 +1,4 @@
-//! The store's thread: samples in, snapshots out.
+//! The store's thread takes in samples and publishes snapshots.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -14,10 +14,10 @@ use crate::store::Store;
 
 /// The samples of a round come close together. One snapshot covers those within this time.
 const BATCH_WINDOW: Duration = Duration::from_millis(50);
-/// How far a recorder may fall behind.
+/// This is how far a recorder may fall behind.
 const TAP_CAPACITY: usize = 512;
 
-/// Copies of the raw samples, for `record`.
+/// This struct holds copies of the raw samples, for `record`.
 #[derive(Clone)]
 pub struct Taps {
     initial_state: Arc<Mutex<InitialState>>,
@@ -31,7 +31,7 @@ impl Default for Taps {
 }
 
 impl Taps {
-    /// The samples that stand now, and all that come after them.
+    /// Returns the samples that stand now, and all that come after them.
     pub fn open(&self) -> (Vec<Arc<Sample>>, broadcast::Receiver<Arc<Sample>>) {
         let initial_state = self.initial_state();
         (initial_state.samples().cloned().collect(), self.samples.subscribe())
@@ -92,7 +92,7 @@ impl StoreThread {
         }
     }
 
-    /// Returns soon after the first sample, or after `wait`. False when no more can come.
+    /// Returns soon after the first sample, or after `wait`. Returns false when no more can come.
     async fn take_samples(&mut self, wait: Duration) -> bool {
         let mut deadline = Instant::now() + wait;
         while let Ok(next) = timeout_at(deadline, self.samples.recv()).await {

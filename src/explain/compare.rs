@@ -1,4 +1,4 @@
-//! Two snapshots side by side, for judging an upgrade.
+//! This module sets two snapshots side by side, for judging an upgrade.
 
 use std::collections::BTreeSet;
 
@@ -20,7 +20,7 @@ const SIMILAR_LOAD: f64 = 1.2;
 #[derive(Serialize)]
 pub struct Comparison {
     pub gpus: Vec<Pair>,
-    /// GPUs with no counterpart.
+    /// These are GPUs with no counterpart.
     only_before: Vec<String>,
     only_after: Vec<String>,
 }
@@ -30,10 +30,10 @@ pub struct Pair {
     gpu: Sides<String>,
     name: Sides<String>,
     state: Sides<Option<State>>,
-    /// Whether the rows per step are alike, where both are known.
+    /// This says whether the rows per step are alike, where both are known.
     similar_load: Option<bool>,
     changes: Vec<Change>,
-    /// Top kernels that the other side's top kernels lack.
+    /// These are top kernels that the other side's top kernels lack.
     distinct_kernels: Sides<Vec<String>>,
 }
 

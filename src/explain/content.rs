@@ -1,4 +1,4 @@
-//! What the terminal and the status page both say.
+//! This module holds what the terminal and the status page both say.
 
 use std::collections::BTreeMap;
 
@@ -13,7 +13,7 @@ pub const NO_GPU: &str = "No GPU is known. The sources say why.";
 pub const ESTIMATES: &str = "Estimates from a model: the most step time that each fix could win alone.";
 pub const UNKNOWN: &str = "–";
 
-/// For a table. Sentences round further, with [`crate::verdict::percent`].
+/// Formats a share for a table. Sentences round further, with [`crate::verdict::percent`].
 pub fn share(value: impl Into<Option<f64>>) -> String {
     value.into().map_or(UNKNOWN.into(), |share| format!("{:.1}%", share * 100.0))
 }
@@ -22,7 +22,7 @@ pub fn is_split(device: &Device) -> bool {
     device.instance.is_none() && !device.gpu.instances.is_empty()
 }
 
-/// `3`, or `3/7` for a MIG instance.
+/// Returns `3`, or `3/7` for a MIG instance.
 pub fn key(device: &Device) -> String {
     match &device.instance {
         Some(instance) => format!("{}/{}", device.gpu.index, instance.id),
@@ -30,14 +30,14 @@ pub fn key(device: &Device) -> String {
     }
 }
 
-/// The model of a GPU, with the profile of an instance.
+/// Returns the model of a GPU, with the profile of an instance.
 pub fn model(device: &Device) -> String {
     let profile =
         device.instance.as_ref().map(|one| format!("MIG {}", one.profile.as_deref().unwrap_or("instance")));
     device.gpu.name.clone().into_iter().chain(profile).collect::<Vec<_>>().join(", ")
 }
 
-/// The verdict's title and summary, or why there is none.
+/// Returns the verdict's title and summary, or why there is none.
 pub fn headline(device: &Device, paused: bool) -> (&'static str, &str) {
     match &device.verdict {
         Some(verdict) => (verdict.state.title(), &verdict.summary),
@@ -76,12 +76,12 @@ pub const ROLE_COLUMNS: [&str; 5] = ["Fill*", "Wave*", "Tensor*", "DRAM*", "Stal
 
 pub struct RoleRow {
     pub role: Role,
-    /// Of kernel time.
+    /// This is the role's share of kernel time.
     pub time: f64,
     pub values: [Option<f64>; 5],
 }
 
-/// The most time first.
+/// Returns a row for each role, with the most time first.
 pub fn roles(device: &Device) -> Vec<RoleRow> {
     let by_role = device.trace.iter().flat_map(|trace| &trace.by_role);
     let mut rows: Vec<_> = by_role
@@ -119,7 +119,7 @@ pub fn is_unprintable(letter: char) -> bool {
         || matches!(letter, '\u{61c}' | '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{2069}')
 }
 
-/// Text from a workload or another host, fit to show in at most `limit` characters.
+/// Makes text from a workload or another host fit to show, in at most `limit` characters.
 pub fn printable(text: &str, limit: usize) -> String {
     let cut = text.chars().nth(limit).is_some();
     let kept = text.chars().take(limit.saturating_sub(cut.into()));

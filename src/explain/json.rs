@@ -1,4 +1,4 @@
-//! `explain --json`.
+//! This module writes the output of `explain --json`.
 
 use serde::Serialize;
 use serde_json::{Value, json};

@@ -1,4 +1,5 @@
-//! A snapshot in words. The status page draws the same content from [`content`] and [`catalog`].
+//! This module puts a snapshot into words. The status page draws the same content from [`content`]
+//! and [`catalog`].
 
 pub mod catalog;
 pub mod compare;

@@ -1,4 +1,4 @@
-//! Where a snapshot comes from: a running daemon, a recording or a saved report.
+//! A snapshot comes from a running daemon, a recording or a saved report.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -44,7 +44,7 @@ pub enum Origin {
 }
 
 impl Origin {
-    /// A URL, `host:port`, or a path.
+    /// `name` is a URL, `host:port`, or a path.
     pub fn new(name: &str, credentials: &Credentials) -> anyhow::Result<Self> {
         let has_port = name.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_ok());
         let base = match name.contains("://") {

@@ -1,4 +1,5 @@
-//! Lines for a terminal. All text passes through here, and no control character comes out with it.
+//! A screen collects lines for a terminal. All text passes through here, and no control character
+//! comes out with it.
 
 use super::content::printable;
 
@@ -28,7 +29,7 @@ impl Screen {
         self.text += &if self.bold { format!("\x1b[1m{text}\x1b[0m\n") } else { format!("{text}\n") };
     }
 
-    /// Wrapped, with the later lines hanging under the end of `lead`.
+    /// Wraps the text, with the later lines hanging under the end of `lead`.
     pub fn paragraph(&mut self, lead: &str, text: &str) {
         let mut line = lead.to_owned();
         for (place, word) in text.split(' ').enumerate() {
@@ -40,7 +41,7 @@ impl Screen {
         self.line(line);
     }
 
-    /// Indented columns. `align` has `<` or `>` for each.
+    /// Writes indented columns. `align` has `<` or `>` for each.
     pub fn table(&mut self, align: &str, rows: &[Vec<String>]) {
         let width = |column| {
             rows.iter().filter_map(|row| row.get(column)).map(|cell: &String| cell.chars().count()).max()
@@ -61,7 +62,7 @@ impl Screen {
     }
 }
 
-/// A share as a bar `width` columns long, in eighths of a column.
+/// Draws a share as a bar `width` columns long, in eighths of a column.
 pub fn bar(share: f64, width: usize) -> String {
     let eighths = (share.clamp(0.0, 1.0) * 8.0 * width as f64).round() as usize;
     let part = ["", "▏", "▎", "▍", "▌", "▋", "▊", "▉"][eighths % 8];

@@ -1,4 +1,4 @@
-//! Which devices are shown in full.
+//! This module decides which devices are shown in full.
 
 use super::content::key;
 use crate::snapshot::{Device, Snapshot, State};
@@ -10,7 +10,7 @@ pub struct NoSuchGpu {
     known: String,
 }
 
-/// By `all`, an index, `index/instance` or a UUID.
+/// Finds devices by `all`, an index, `index/instance` or a UUID.
 pub fn named<'a>(snapshot: &'a Snapshot, wanted: &str) -> Result<Vec<&'a Device>, NoSuchGpu> {
     let is_wanted = |device: &&Device| {
         wanted == "all" || wanted == key(device) || device.gpu.device_named(wanted) == Some(device.id())
@@ -23,7 +23,7 @@ pub fn named<'a>(snapshot: &'a Snapshot, wanted: &str) -> Result<Vec<&'a Device>
     Ok(found)
 }
 
-/// The first device that works, or else the first with a verdict, or else the first.
+/// Returns the first device that works, or else the first with a verdict, or else the first.
 pub fn first_of_interest(snapshot: &Snapshot) -> Option<&Device> {
     snapshot.gpus.iter().min_by_key(|device| match &device.verdict {
         Some(verdict) => u8::from(verdict.state == State::Idle),

@@ -1,4 +1,4 @@
-//! One snapshot, for the terminal.
+//! This module writes one snapshot for the terminal.
 
 use super::catalog::GROUPS;
 use super::content::{self, key, printable, share};
@@ -19,7 +19,7 @@ pub fn cells<const N: usize>(cells: [&str; N]) -> Vec<String> {
     cells.map(Into::into).into()
 }
 
-/// With no devices `chosen`, a line for each device and one of them in full.
+/// With no devices `chosen`, this writes a line for each device and one of them in full.
 pub fn write(screen: &mut Screen, snapshot: &Snapshot, chosen: Option<&[&Device]>, kernels: usize) {
     if snapshot.replay {
         screen.heading(format!("REPLAY. {}", content::REPLAY));

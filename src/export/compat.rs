@@ -1,10 +1,10 @@
-//! dcgm-exporter's default series up to 4.8, under its names, units and labels.
+//! This module serves dcgm-exporter's default series up to 4.8, under its names, units and labels.
 
 use super::metrics::{Families, Kind, Labels};
 use crate::sample::Field::{self, *};
 use crate::snapshot::{Device, Snapshot};
 
-/// dcgm-exporter's unit, and how it rounds.
+/// A unit is dcgm-exporter's, and rounds as it does.
 #[derive(Clone, Copy)]
 enum Unit {
     Base,
@@ -98,7 +98,7 @@ fn labels(device: &Device, hostname: &str) -> Labels {
         .with_known("modelName", gpu.name.as_ref())
         .with_known("GPU_I_PROFILE", instance.and_then(|instance| instance.profile.as_ref()))
         .with_known("GPU_I_ID", instance.map(|instance| instance.id))
-        // 4.8.3 renamed it.
+        // dcgm-exporter 4.8.3 renamed this label.
         .with("Hostname", hostname)
         .with("hostname", hostname)
         .with_known("DCGM_FI_DRIVER_VERSION", gpu.driver_version.as_ref())
@@ -113,7 +113,7 @@ fn last_xid(device: &Device) -> Option<u64> {
     last.map(|(&code, _)| code).or((device.up && device.instance.is_none()).then_some(0))
 }
 
-/// dcgm-exporter's `err_msg` values for the XIDs that data-center GPUs commonly raise.
+/// Returns dcgm-exporter's `err_msg` values for the XIDs that data-center GPUs commonly raise.
 fn xid_name(code: u64) -> &'static str {
     match code {
         0 => "No Error",

@@ -1,4 +1,4 @@
-//! The last snapshot: all that a scrape touches.
+//! This module holds the last snapshot: all that a scrape touches.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -12,7 +12,7 @@ use crate::snapshot::Snapshot;
 #[derive(Clone)]
 pub struct Latest {
     published: watch::Sender<Published>,
-    /// For dcgm-exporter's series. `None` without them.
+    /// dcgm-exporter's series carry this label. It is `None` without them.
     hostname: Option<Arc<str>>,
     stuck_after: Duration,
 }
@@ -58,7 +58,7 @@ impl Latest {
         snapshot.paused || snapshot.gpus.iter().any(|device| device.up)
     }
 
-    /// In Prometheus's text format.
+    /// Renders the snapshot in Prometheus's text format.
     pub fn render(&self, snapshot: &Snapshot) -> String {
         let mut text = metrics::text(snapshot);
         text.extend(self.hostname.iter().map(|hostname| compat::text(snapshot, hostname)));

@@ -1,4 +1,4 @@
-//! Renderings of a snapshot.
+//! Each export is a rendering of a snapshot.
 
 pub mod compat;
 pub mod http;

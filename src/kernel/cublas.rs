@@ -1,4 +1,5 @@
-//! cuBLAS's kernels. The shape comes from its log, in which tokens are `n` and features `m`.
+//! This module parses the names of cuBLAS's kernels. The shape comes from its log, in which tokens
+//! are `n` and features `m`.
 
 use hopper_protocol::GemmCall;
 
@@ -6,7 +7,7 @@ use super::gemm::size;
 use super::{Axis, Gemm, Shape, Tile};
 use hopper_names::name::dimensions;
 
-/// Parts of the names of the kernels that cuBLAS runs a matmul with.
+/// These are parts of the names of the kernels that cuBLAS runs a matmul with.
 const NAME_PATTERNS: &[&str] = &[
     "nvjet_",
     "xmma_gemm_",
@@ -26,9 +27,9 @@ const NAME_PATTERNS: &[&str] = &[
     "sgemm_largek",
 ];
 
-/// Whether a GEMM of this name is cuBLAS's.
+/// Returns whether a GEMM of this name is cuBLAS's.
 pub fn launches(name: &str) -> bool {
-    // Nsight Compute's short name for `cutlass::Kernel2<cutlass_80_…>`.
+    // This is Nsight Compute's short name for `cutlass::Kernel2<cutlass_80_…>`.
     name == "Kernel2" || NAME_PATTERNS.iter().any(|mark| name.contains(mark)) && !name.contains("_cudnn")
 }
 
@@ -54,12 +55,13 @@ fn shape(call: GemmCall) -> Option<Shape> {
     })
 }
 
-/// The `AxB` fields of a name, in order.
+/// Returns the `AxB` fields of a name, in order.
 fn pairs(name: &str) -> impl Iterator<Item = [u32; 2]> {
     name.split('_').filter_map(dimensions)
 }
 
-/// `nvjet_sm90_tst_64x8_64x16_4x1_…`: features × tokens, K × stages, and the cluster.
+/// Reads `nvjet_sm90_tst_64x8_64x16_4x1_…`, which gives features × tokens, K × stages, and the
+/// cluster.
 fn nvjet(name: &str) -> Option<Tile> {
     let mut pairs = pairs(name.split_once("nvjet_")?.1);
     let [features, rows] = pairs.next()?;
@@ -68,7 +70,7 @@ fn nvjet(name: &str) -> Option<Tile> {
     Some(Tile { cluster: [along_rows, along_features], ..Tile::hopper(rows, features, depth) })
 }
 
-/// `sm90_xmma_gemm_…_tilesize128x128x64_…`.
+/// Reads `sm90_xmma_gemm_…_tilesize128x128x64_…`.
 fn xmma(name: &str, logged: Option<[u32; 2]>) -> Option<Tile> {
     let [m, n, depth] = dimensions(name.split_once("_tilesize")?.1.split('_').next()?)?;
     let [features, rows] = oriented([m, n], logged).unwrap_or([m, n]);
@@ -76,8 +78,9 @@ fn xmma(name: &str, logged: Option<[u32; 2]>) -> Option<Tile> {
     Some(tile(rows, features, depth))
 }
 
-/// `cutlass_80_tensorop_…gemm_…_256x128_64x3_…` and `ampere_…gemm_…_128x64_…_stages_64x3_…`. CUTLASS may
-/// transpose the problem, so only the log tells which side of an oblong tile has the tokens.
+/// Reads `cutlass_80_tensorop_…gemm_…_256x128_64x3_…` and `ampere_…gemm_…_128x64_…_stages_64x3_…`.
+/// CUTLASS may transpose the problem, so only the log tells which side of an oblong tile has the
+/// tokens.
 fn warp_mma(name: &str, logged: Option<[u32; 2]>) -> Option<Tile> {
     let mut pairs = pairs(name.split_once("gemm_")?.1);
     let named = pairs.next()?;
@@ -86,7 +89,7 @@ fn warp_mma(name: &str, logged: Option<[u32; 2]>) -> Option<Tile> {
     Some(Tile::plain(rows, features, depth))
 }
 
-/// The name's tile, in the order of the log's.
+/// Returns the name's tile, in the order of the log's.
 fn oriented([a, b]: [u32; 2], logged: Option<[u32; 2]>) -> Option<[u32; 2]> {
     logged.filter(|logged| [[a, b], [b, a]].contains(logged))
 }

@@ -1,4 +1,5 @@
-//! Kernels built on CUTLASS 3, whose tile and cluster are `cute::tuple`s among their template arguments.
+//! This module parses the names of kernels built on CUTLASS 3, whose tile and cluster are
+//! `cute::tuple`s among their template arguments.
 
 use hopper_protocol::TensorMap;
 
@@ -6,7 +7,7 @@ use super::gemm::size;
 use super::{Axis, Gemm, Shape, Tile};
 use hopper_names::name::{arguments, constant};
 
-/// A GEMM of vLLM, SGLang or PyTorch. Only vLLM's names say whether the operands are swapped.
+/// Reads a GEMM of vLLM, SGLang or PyTorch. Only vLLM's names say whether the operands are swapped.
 pub fn gemm(name: &str, maps: &[TensorMap]) -> Option<Gemm> {
     let tile = tile(name)?;
     let shape = Shape::of_tensor_maps(maps, &tile).unwrap_or_default();
@@ -31,7 +32,7 @@ fn tile(name: &str) -> Option<Tile> {
     Some(Tile { cluster: [along_m, along_n], persistent, ..Tile::hopper(m, n, k) })
 }
 
-/// The tuples of three constants.
+/// Returns the tuples of three constants.
 fn triples(name: &str) -> impl Iterator<Item = [u32; 3]> {
     name.split("tuple").skip(1).filter_map(|list| {
         let sizes: Option<Vec<u32>> = arguments(list).into_iter().map(|text| size(constant(text)?)).collect();

@@ -1,4 +1,5 @@
-//! Windows in which the CUPTI tracer gave one launch's shape to every eager kernel.
+//! This module finds windows in which the CUPTI tracer gave one launch's shape to every eager
+//! kernel.
 //!
 //! That tracer ties an eager launch to its shape by CUPTI's correlation id. In some processes the id
 //! stops changing, for good. The shapes of graph nodes do not depend on it.

@@ -1,4 +1,5 @@
-//! DeepGEMM's Hopper kernels, and TensorRT-LLM's copy of them. They are compiled for one N and K.
+//! This module parses the names of DeepGEMM's Hopper kernels, and of TensorRT-LLM's copy of them.
+//! They are compiled for one N and K.
 
 use hopper_protocol::TensorMap;
 
@@ -6,12 +7,13 @@ use super::gemm::size;
 use super::{Axis, Gemm, Shape, Tile};
 use hopper_names::name::{arguments, constant, split};
 
-/// The instruction's M, also in a lower block.
+/// This is the instruction's M, also in a lower block.
 const WGMMA_M: u32 = 64;
 
-/// The template arguments that every version has. A size that is not compiled in is 0.
+/// This struct holds the template arguments that every version has. A size that is not compiled in
+/// is 0.
 struct Template {
-    /// The weights' side, and K.
+    /// This holds the weights' side, and K.
     weight: [u64; 2],
     block: [u32; 3],
     grouped: bool,
@@ -32,7 +34,7 @@ pub fn read(name: &str, maps: &[TensorMap]) -> Option<Gemm> {
     Some(gemm)
 }
 
-/// Whether it multiplies by the weights of several experts.
+/// Returns whether the kernel multiplies by the weights of several experts.
 pub fn is_grouped(name: &str) -> bool {
     name.contains("Grouped") || template(name).is_some_and(|template| template.grouped)
 }
@@ -42,12 +44,13 @@ fn template(name: &str) -> Option<Template> {
     let arguments: Vec<_> = arguments(rest).into_iter().map(constant).collect();
     let numbers: Vec<u64> = arguments.iter().map_while(|&number| number).collect();
     if function.contains("fp8_gemm_kernel") {
-        // N, K, the block, and last the kind of GEMM.
+        // The arguments are n, K, the block, and last the kind of GEMM.
         let [n, k, block @ ..]: [u64; 5] = numbers.get(..5)?.try_into().ok()?;
         let grouped = arguments.last()?.is_some_and(|kind| kind != 0);
         return Some(Template { weight: [n, k], block: block_of(block)?, grouped });
     }
-    // Up to two layout flags, by version; then M, N, K, the groups and the block.
+    // The arguments are up to two layout flags, by version, and then M, N, K, the groups and the
+    // block.
     numbers.windows(7).take(3).filter(|_| function.contains("sm90_")).find_map(|window| {
         let [_, n, k, groups, block @ ..]: [u64; 7] = window.try_into().ok()?;
         let template = Template { weight: [n, k], block: block_of(block)?, grouped: groups > 1 };

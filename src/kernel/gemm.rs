@@ -1,9 +1,9 @@
-//! The size of a GEMM and of the tiles that its kernel cuts it into.
+//! This module defines the size of a GEMM and of the tiles that its kernel cuts it into.
 
 use hopper_protocol::TensorMap;
 use serde::{Deserialize, Serialize};
 
-/// A side of the problem, in the terms of the kernel's own library.
+/// An axis is a side of the problem, in the terms of the kernel's own library.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
 pub enum Axis {
@@ -15,12 +15,13 @@ pub enum Axis {
 pub struct Gemm {
     pub shape: Shape,
     pub tile: Option<Tile>,
-    /// Where the tokens lie. While that is unknown, `shape` and `tile` have M as their rows.
+    /// This is where the tokens lie. While that is unknown, `shape` and `tile` have M as their
+    /// rows.
     pub axis: Option<Axis>,
 }
 
 impl Gemm {
-    /// From a shape and tile that have M as their rows.
+    /// Builds a GEMM from a shape and tile that have M as their rows.
     pub fn with_tokens_on(axis: Option<Axis>, shape: Shape, tile: Tile) -> Self {
         if axis != Some(Axis::N) {
             return Self { shape, tile: Some(tile), axis };
@@ -42,13 +43,13 @@ impl Gemm {
         }
     }
 
-    /// The tile, if it is known how the shape lies on it. With both sides known, either way gives
-    /// the same padding.
+    /// Returns the tile, if it is known how the shape lies on it. With both sides known, either way
+    /// gives the same padding.
     pub fn placed_tile(&self) -> Option<Tile> {
         self.tile.filter(|_| self.axis.is_some() || self.shape.features.is_some())
     }
 
-    /// The shape, without rows and features where it is not known which is which.
+    /// Returns the shape, without rows and features where it is not known which is which.
     pub fn oriented_shape(&self) -> Shape {
         match self.axis.is_none() && self.shape.features.is_some() {
             true => Shape { rows: None, features: None, ..self.shape },
@@ -62,12 +63,12 @@ impl Gemm {
 pub struct Shape {
     pub rows: Option<u32>,
     pub features: Option<u32>,
-    /// K.
+    /// The depth is K.
     pub depth: Option<u32>,
     pub batch: u32,
-    /// 1 without split-K.
+    /// There is one split without split-K.
     pub splits: u32,
-    /// Bits per element of the weights, the activations and the result.
+    /// These are the bits per element of the weights, the activations and the result.
     pub bits: Option<[u32; 3]>,
 }
 
@@ -78,8 +79,9 @@ impl Default for Shape {
 }
 
 impl Shape {
-    /// From the maps of A and B, K innermost, which a TMA GEMM encodes first; then comes the result's.
-    /// M is taken as the rows. Maps whose boxes do not divide the tile are another kernel's.
+    /// Reads the shape from the maps of A and B, K innermost, which a TMA GEMM encodes first; then
+    /// comes the result's. M is taken as the rows. Maps whose boxes do not divide the tile are
+    /// another kernel's.
     pub fn of_tensor_maps(maps: &[TensorMap], tile: &Tile) -> Option<Self> {
         let [a, b, rest @ ..] = maps else { return None };
         let [depth, m, batch] = operand(a, tile.rows)?;
@@ -95,33 +97,34 @@ impl Shape {
         (depth == b_depth).then_some(shape)
     }
 
-    /// Rows, features and depth, when all are known.
+    /// Returns rows, features and depth, when all are known.
     pub fn complete(&self) -> Option<[f64; 3]> {
         Some([self.rows?, self.features?, self.depth?].map(f64::from))
     }
 }
 
-/// K, the other side, and the batch.
+/// Returns K, the other side, and the batch.
 fn operand(map: &TensorMap, tile_side: u32) -> Option<[u32; 3]> {
     let batch = map.dims.get(2).map_or(Some(1), |&batch| size(batch))?;
     let fits = map.dims.len() <= 3 && tile_side.checked_rem(*map.box_dims.get(1)?)? == 0;
     fits.then_some([size(*map.dims.first()?)?, size(*map.dims.get(1)?)?, batch])
 }
 
-/// A dimension that a GEMM can have.
+/// Returns the number, if it is a dimension that a GEMM can have.
 pub fn size(number: u64) -> Option<u32> {
     u32::try_from(number).ok().filter(|&size| size > 0)
 }
 
-/// What one block computes at a time. No size is 0.
+/// A tile is what one block computes at a time. No size is 0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Tile {
     pub rows: u32,
     pub features: u32,
     pub depth: u32,
-    /// The rows that the instructions span: more than `rows` where a tile is lower than its instruction.
+    /// These are the rows that the instructions span: more than `rows` where a tile is lower than
+    /// its instruction.
     pub issued_rows: u32,
-    /// Blocks along rows and along features that run together, even past the matrix's edge.
+    /// This many blocks along rows and along features run together, even past the matrix's edge.
     pub cluster: [u32; 2],
     /// A fixed number of blocks loops over the tiles.
     pub persistent: bool,
@@ -130,7 +133,7 @@ pub struct Tile {
 }
 
 impl Tile {
-    /// The tile of a kernel with one block per tile, and no clusters or wgmma.
+    /// Returns the tile of a kernel with one block per tile, and no clusters or wgmma.
     pub fn plain(rows: u32, features: u32, depth: u32) -> Self {
         Self {
             rows,
@@ -143,7 +146,7 @@ impl Tile {
         }
     }
 
-    /// The tile of a persistent wgmma kernel.
+    /// Returns the tile of a persistent wgmma kernel.
     pub fn hopper(rows: u32, features: u32, depth: u32) -> Self {
         Self { persistent: true, hopper_only: true, ..Self::plain(rows, features, depth) }
     }

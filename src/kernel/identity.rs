@@ -1,4 +1,4 @@
-//! What one launch says about a kernel, without the launches around it.
+//! This module reads what one launch says about a kernel, without the launches around it.
 
 use hopper_protocol::Kernel;
 
@@ -6,7 +6,7 @@ use super::{Family, Gemm, Place, Role, Work, cublas, cutlass, deep_gemm, marlin}
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Identity {
-    /// Demangled.
+    /// The name is demangled.
     pub name: String,
     pub family: Family,
     pub work: Work,
@@ -37,7 +37,7 @@ impl Identity {
         Self { name, family, work, cublas, gemm: gemm.unwrap_or_default() }
     }
 
-    /// The GEMM with what its step adds: the rows, or which side of the problem they are.
+    /// Returns the GEMM with what its step adds: the rows, or which side of the problem they are.
     pub fn gemm_at(&self, place: Place) -> Gemm {
         let mut gemm = self.gemm;
         // The output head sees only the rows that are sampled.

@@ -1,4 +1,4 @@
-//! The closed sets that kernels are grouped by. Their names are label values.
+//! This module defines the closed sets that kernels are grouped by. Their names are label values.
 
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumIter, IntoStaticStr};
@@ -32,7 +32,7 @@ pub enum Role {
     Other,
 }
 
-/// The token rows of a step, in classes that end where tiles do.
+/// The token rows of a step fall into classes that end where tiles do.
 #[derive(
     Clone,
     Copy,
@@ -78,7 +78,7 @@ impl RowClass {
         Self::iter().find(|class| class.max_rows().is_some_and(|max| rows <= max)).unwrap_or(Self::More)
     }
 
-    /// The largest row count in the class.
+    /// Returns the largest row count in the class.
     pub fn max_rows(self) -> Option<u64> {
         match self {
             Self::One => Some(1),

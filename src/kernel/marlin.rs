@@ -1,9 +1,10 @@
-//! Marlin, the mma.sync kernel for quantized weights.
+//! This module parses the kernel names of Marlin, the mma.sync kernel for quantized weights.
 
 use super::{Axis, Gemm, Shape, Tile};
 use hopper_names::name::{arguments, constant, split};
 
-/// The rows of the highest tile. A GEMM with more is one launch for its full tiles and one for the rest.
+/// The highest tile has this many rows. A GEMM with more is one launch for its full tiles and one
+/// for the rest.
 pub const MAX_ROWS: u32 = 64;
 
 /// After the types come the threads, the tile in blocks of 16, and in later versions a flag for 8 rows.
@@ -19,7 +20,7 @@ pub fn read(name: &str) -> Option<Gemm> {
     Some(Gemm::with_tokens_on(Some(Axis::M), Shape::default(), tile))
 }
 
-/// The part of a step's rows that a launch with this tile computes.
+/// Returns the part of a step's rows that a launch with this tile computes.
 pub fn launch_rows(rows: u32, tile: &Tile) -> Option<u32> {
     let rest = rows % MAX_ROWS;
     if rows <= MAX_ROWS || rest > MAX_ROWS - 16 {

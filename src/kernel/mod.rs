@@ -1,4 +1,4 @@
-//! What a kernel is: its family, tile, token axis and layer role.
+//! This module decides what a kernel is: its family, tile, token axis and layer role.
 
 mod cublas;
 mod cutlass;

@@ -5,6 +5,6 @@ use super::Role;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Place {
     pub role: Role,
-    /// The token rows of the launch's step.
+    /// The launch's step has this many token rows.
     pub rows: Option<u32>,
 }

@@ -1,4 +1,5 @@
-//! Layer roles, from the order and shapes of the GEMMs between one attention and the next.
+//! This module finds layer roles, from the order and shapes of the GEMMs between one attention and
+//! the next.
 //!
 //! Such a stretch is: o_proj, the MLP or the experts, at the end of a step the output head, and the
 //! next layer's qkv.
@@ -6,10 +7,10 @@
 use super::run::{Run, most_common};
 use super::{Family, Role, Work, marlin};
 
-/// A GEMM with one weight matrix.
+/// A linear layer is a GEMM with one weight matrix.
 #[derive(Clone, Copy)]
 struct Linear {
-    /// The index of its launch.
+    /// This is the index of its launch.
     at: usize,
     features: Option<u32>,
     depth: Option<u32>,
@@ -25,11 +26,11 @@ impl Linear {
 #[derive(Default)]
 struct Stretch {
     linears: Vec<Linear>,
-    /// How many of them come before the last launch for experts.
+    /// This many of the linear layers come before the last launch for experts.
     before_experts: Option<usize>,
 }
 
-/// One role for each run.
+/// Returns one role for each run.
 pub fn of(runs: &[Run]) -> Vec<Role> {
     let mut roles: Vec<_> = runs.iter().map(|run| role_by_name(run.kernel.work)).collect();
     mark_attention_matmuls(runs, &mut roles);
@@ -63,7 +64,7 @@ fn role_by_name(work: Work) -> Role {
     }
 }
 
-/// Whether a launch finishes the GEMM of the launch before it.
+/// Returns whether a launch finishes the GEMM of the launch before it.
 fn continues(runs: &[Run], at: usize) -> bool {
     let Some(before) = at.checked_sub(1).map(|before| runs[before].kernel) else { return false };
     let kernel = runs[at].kernel;
@@ -119,12 +120,13 @@ fn stretches(runs: &[Run], roles: &[Role]) -> Vec<Stretch> {
     stretches
 }
 
-/// The model's width: what o_proj writes.
+/// Returns the model's width: what o_proj writes.
 fn hidden(stretch: &Stretch) -> Option<u32> {
     stretch.linears.first()?.features
 }
 
-/// The roles of a whole stretch. `usual` is the length of most; without shapes it tells what is fused.
+/// Returns the roles of a whole stretch. `usual` is the length of most; without shapes it tells
+/// what is fused.
 fn label(stretch: &Stretch, usual: usize) -> Vec<Role> {
     let [o_proj, rest @ ..] = stretch.linears.as_slice() else { return Vec::new() };
     let experts = stretch.before_experts.map(|count| count.saturating_sub(1));
@@ -159,7 +161,7 @@ fn qkv_count(o_proj: &Linear, candidates: &[Linear], unfused_by_count: bool) -> 
     candidates.iter().rev().take(max_count).take_while(|linear| linear.depth == last.depth).count()
 }
 
-/// A GEMM between the MLP and qkv: the output head widens, and a latent projection narrows.
+/// Labels a GEMM between the MLP and qkv: the output head widens, and a latent projection narrows.
 fn extra(linear: &Linear, hidden: Option<u32>, unusual: bool) -> Role {
     match linear.features.zip(hidden) {
         Some(_) if linear.depth != hidden => Role::Other,

@@ -4,16 +4,16 @@ use hopper_protocol::Launch;
 
 use super::Identity;
 
-/// A launch with its kernel.
+/// A run is a launch with its kernel.
 #[derive(Clone, Copy)]
 pub(super) struct Run<'a> {
     pub launch: &'a Launch,
     pub kernel: &'a Identity,
-    /// The rows that its grid tells.
+    /// These are the rows that its grid tells.
     pub grid_rows: Option<u32>,
 }
 
-/// The value that occurs most often; the smallest of them in a tie.
+/// Returns the value that occurs most often; the smallest of them in a tie.
 pub(super) fn most_common<T: Ord>(values: impl IntoIterator<Item = T>) -> Option<T> {
     let mut counts = std::collections::BTreeMap::<T, usize>::new();
     for value in values {

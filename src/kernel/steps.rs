@@ -1,4 +1,4 @@
-//! Forward passes and their token rows.
+//! This module finds forward passes and their token rows.
 
 use std::ops::Range;
 
@@ -8,7 +8,7 @@ use hopper_protocol::{Kernel, Launch};
 use super::run::{Run, most_common};
 use super::{Family, Identity, Role};
 
-/// The rows that a kernel's grid tells.
+/// This struct holds the rows that a kernel's grid tells.
 #[derive(Clone, Copy)]
 pub struct GridRows {
     rows: u32,
@@ -27,7 +27,7 @@ impl GridRows {
     }
 }
 
-/// The rows of a graph, from its first GEMMs or else from a grid.
+/// Returns the rows of a graph, from its first GEMMs or else from a grid.
 pub fn rows_of_graph<'a>(kernels: impl Iterator<Item = (&'a Kernel, &'a Identity)> + Clone) -> Option<u32> {
     let mut gemms = kernels.clone().filter(|(_, identity)| identity.work.is_gemm());
     let mut grids = kernels.filter_map(|(kernel, identity)| GridRows::of(&identity.name, kernel.grid));
@@ -42,12 +42,12 @@ fn rows_of_gemm(kernel: &Identity) -> Option<u32> {
 struct Layer {
     runs: Range<usize>,
     rows: Option<u32>,
-    /// The graph launch of its attention; 0 when that is eager.
+    /// This is the graph launch of its attention, or 0 when that is eager.
     graph: Option<u32>,
     has_head: bool,
 }
 
-/// The rows of each run's step, and the rows of each step that starts among the runs.
+/// Returns the rows of each run's step, and the rows of each step that starts among the runs.
 pub fn of(runs: &[Run], roles: &[Role]) -> (Vec<Option<u32>>, Vec<u32>) {
     if !roles.contains(&Role::Qkv) {
         return ((0..runs.len()).map(|at| rows_outside_layers(runs, at)).collect(), Vec::new());
@@ -93,7 +93,8 @@ fn layers(runs: &[Run], roles: &[Role]) -> Vec<Layer> {
     cuts.windows(2).map(|cut| layer(runs, roles, cut[0]..cut[1])).collect()
 }
 
-/// Among the runs `between` a layer's last GEMM and the next qkv: where a graph starts, or else the last norm.
+/// Finds where a graph starts, or else the last norm, among the runs `between` a layer's last GEMM
+/// and the next qkv.
 fn layer_start(runs: &[Run], between: Range<usize>) -> usize {
     let graph = |at: usize| runs[at].launch.graph_launch;
     let new_graph = (between.start..=between.end).rfind(|&at| graph(at) != graph(at - 1));

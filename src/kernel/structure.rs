@@ -1,4 +1,4 @@
-//! Where each launch of a window stands in the model.
+//! This module finds where each launch of a window stands in the model.
 
 use hopper_protocol::{Kernel, Launch};
 
@@ -7,9 +7,9 @@ use super::{Identity, Place, Role, roles, steps};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Structure {
-    /// One for each launch.
+    /// There is one place for each launch.
     pub places: Vec<Place>,
-    /// The rows of each forward pass that starts in the window.
+    /// These are the rows of each forward pass that starts in the window.
     pub steps: Vec<u32>,
 }
 

@@ -1,4 +1,4 @@
-//! The views of a report's kernels, by the daemon's own code.
+//! This module computes the views of a report's kernels, by the daemon's own code.
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::LazyLock;
@@ -11,18 +11,18 @@ use super::{Error, Reported, cublas_log, launch, reported, table};
 use crate::kernel::{Identity, Place, Role, Structure};
 use crate::view::{KernelViews, useful_operations};
 
-/// The kernels of an export, in its order.
+/// This struct holds the kernels of an export, in its order.
 pub struct Report {
     kernels: Vec<Kernel>,
     identities: Vec<Identity>,
     entries: Vec<Entry>,
 }
 
-/// What a report has on a kernel beside its launch.
+/// This struct holds what a report has on a kernel beside its launch.
 struct Entry {
     line: u64,
     id: Option<u32>,
-    /// The process and the device.
+    /// The origin is the process and the device.
     origin: [Option<String>; 2],
     device: DeviceLimits,
     barriers: Option<u32>,
@@ -36,7 +36,7 @@ pub struct Analysis {
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct AnalyzedKernel {
-    /// The report's.
+    /// This is the kernel's id in the report.
     pub id: Option<u32>,
     #[serde(flatten)]
     pub views: KernelViews,
@@ -98,7 +98,8 @@ impl Report {
         Analysis { kernels: kernels.collect() }
     }
 
-    /// By the kernel's index. Each process runs a model of its own on each device.
+    /// Returns the places by the kernel's index. Each process runs a model of its own on each
+    /// device.
     fn places(&self) -> BTreeMap<usize, Place> {
         let mut sequences = BTreeMap::<_, Vec<usize>>::new();
         for (at, entry) in self.entries.iter().enumerate() {

@@ -1,10 +1,11 @@
-//! The matmul calls in `CUBLASLT_LOG_LEVEL=2` output, which may be mixed with any other.
+//! This module reads the matmul calls in `CUBLASLT_LOG_LEVEL=2` output, which may be mixed with any
+//! other.
 
 use hopper_protocol::GemmCall;
 
 use super::Error;
 
-/// Each call with its line.
+/// Returns each call with its line.
 pub fn calls(log: &str) -> Result<Vec<(u64, GemmCall)>, Error> {
     let mut calls = Vec::new();
     for (line, text) in (1..).zip(log.split_inclusive('\n')) {

@@ -1,6 +1,6 @@
-//! Why a report or a log cannot be used. Lines count from 1.
+//! This module says why a report or a log cannot be used. Lines count from 1.
 
-/// Of a report or a log.
+/// A report or a log may be this large.
 pub const MAX_FILE_BYTES: u64 = 256 << 20;
 
 const EXPORT: &str = "ncu --import REPORT.ncu-rep --csv --page raw";

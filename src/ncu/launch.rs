@@ -1,4 +1,5 @@
-//! A kernel's launch geometry and its device, which is all that our views take from a report.
+//! This module reads a kernel's launch geometry and its device, which is all that our views take
+//! from a report.
 
 use hopper_protocol::{DeviceLimits, Kernel};
 
@@ -53,7 +54,7 @@ pub fn barriers(record: &Record) -> Result<Option<u32>, Error> {
     record.whole(BARRIERS, Count)
 }
 
-/// `(4, 24, 1)`, or in older exports the product.
+/// Reads `(4, 24, 1)`, or in older exports the product.
 fn dimensions(record: &Record, names: Names) -> Result<[u32; 3], Error> {
     let Some(list) = record.text(names).and_then(|text| text.strip_prefix('(')?.strip_suffix(')')) else {
         return Ok([record.required(names, Count)?, 1, 1]);
@@ -94,7 +95,7 @@ fn capability(record: &Record) -> Result<[u32; 2], Error> {
     pair.map(Into::into).ok_or_else(|| record.invalid(CAPABILITY, "a compute capability"))
 }
 
-/// Threads, blocks, registers and bytes of shared memory per SM.
+/// Returns threads, blocks, registers and bytes of shared memory per SM.
 fn limits_of(compute_capability: [u32; 2]) -> Option<[u32; 4]> {
     let (threads, blocks, shared_kib) = match compute_capability {
         [7, 0] => (2048, 32, 96),

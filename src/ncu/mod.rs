@@ -1,4 +1,5 @@
-//! Nsight Compute's CSV exports, read as people save them, and the views of their kernels.
+//! This module reads Nsight Compute's CSV exports as people save them, and computes the views of
+//! their kernels.
 
 mod analysis;
 mod cublas_log;

@@ -1,6 +1,6 @@
-//! Numbers with either decimal mark, and any thousands separator.
+//! This module reads numbers with either decimal mark, and any thousands separator.
 
-/// What a text means with a decimal point, and with a decimal comma.
+/// This struct holds what a text means with a decimal point, and with a decimal comma.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Readings {
     point: Option<f64>,
@@ -17,7 +17,7 @@ impl Readings {
     }
 }
 
-/// The decimal marks that a file's unambiguous numbers show.
+/// This struct holds the decimal marks that a file's unambiguous numbers show.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Marks {
     point: bool,
@@ -33,8 +33,8 @@ impl Marks {
         }
     }
 
-    /// `None` where it stays open whether `1,024` is about one or about a thousand. A `whole`
-    /// quantity settles that by itself.
+    /// Returns `None` where it stays open whether `1,024` is about one or about a thousand. A
+    /// `whole` quantity settles that by itself.
     pub fn choose(self, readings: Readings, whole: bool) -> Option<f64> {
         let (Some(point), Some(comma)) = (readings.point, readings.comma) else {
             return readings.point.or(readings.comma);

@@ -1,4 +1,4 @@
-//! One kernel's values in a report, by metric name or label, in base units.
+//! A record holds one kernel's values in a report, by metric name or label, in base units.
 
 use std::collections::HashMap;
 use std::rc::Rc;
@@ -6,7 +6,7 @@ use std::rc::Rc;
 use super::Error;
 use super::number::{Marks, Readings};
 
-/// A metric's name on the raw page, and its label on the details page.
+/// These are a metric's name on the raw page, and its label on the details page.
 pub type Names = &'static [&'static str];
 
 pub struct Cell {
@@ -16,9 +16,9 @@ pub struct Cell {
 }
 
 pub struct Record {
-    /// Its first line.
+    /// The record starts on this line.
     pub line: u64,
-    /// By [`key`].
+    /// The cells are indexed by [`key`].
     pub cells: HashMap<Rc<str>, Cell>,
     pub marks: Marks,
 }
@@ -28,7 +28,7 @@ pub fn key(name: &str) -> String {
     name.trim().to_lowercase().replace([' ', '\u{a0}'], "_")
 }
 
-/// What a metric measures, which says what units it may have.
+/// This enum says what a metric measures, which says what units it may have.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Quantity {
     Count,
@@ -39,7 +39,7 @@ pub enum Quantity {
 }
 
 impl Record {
-    /// The first of these that has a value.
+    /// Returns the first of these that has a value.
     fn cell<'a>(&self, names: &[&'a str]) -> Option<(&'a str, &Cell)> {
         let has_value =
             |cell: &&Cell| !["", "n/a", "nan", "-"].iter().any(|x| cell.text.eq_ignore_ascii_case(x));

@@ -1,4 +1,4 @@
-//! The report's own figures. They are shown beside ours, and never feed them.
+//! This module reads the report's own figures. They are shown beside ours, and never feed them.
 
 use std::collections::BTreeMap;
 
@@ -32,7 +32,7 @@ const DRAM: Names = &[
 const L2_HIT: Names = &["lts__t_sector_hit_rate.pct", "L2 Hit Rate"];
 const CYCLES_PER_ISSUE: Names = &["smsp__average_warp_latency_per_inst_issued.ratio"];
 
-/// The start and end of the names of metrics that come in sets.
+/// A pattern is the start and end of the names of metrics that come in sets.
 type Pattern = (&'static str, &'static str);
 const OPERATIONS: Pattern = ("sm__ops_path_tensor_", ".sum");
 const STALL_SHARE: Pattern = ("smsp__warp_issue_stalled_", "_per_warp_active.pct");
@@ -56,14 +56,14 @@ pub struct Reported {
     pub achieved_occupancy: Option<f64>,
     pub waves: Option<f64>,
     pub tensor_operations: Option<f64>,
-    /// 2·M·N·K over `tensor_operations`.
+    /// This is 2·M·N·K over `tensor_operations`.
     pub counted_fill: Option<f64>,
     pub duration_seconds: Option<f64>,
     pub sm_throughput: Option<f64>,
     pub tensor_active: Option<f64>,
     pub dram_bandwidth: Option<f64>,
     pub l2_hit: Option<f64>,
-    /// Shares of resident warp-cycles, by reason.
+    /// These are shares of resident warp-cycles, by reason.
     pub stalls: BTreeMap<String, f64>,
 }
 

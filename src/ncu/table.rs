@@ -1,4 +1,5 @@
-//! The CSV table of an export. The raw page has a row per kernel, and the details page a row per metric.
+//! This module reads the CSV table of an export. The raw page has a row per kernel, and the details
+//! page a row per metric.
 
 use std::collections::HashMap;
 use std::rc::Rc;
@@ -40,7 +41,7 @@ impl Row {
 struct Header {
     line: u64,
     keys: Vec<Rc<str>>,
-    /// The columns to keep.
+    /// These are the columns to keep.
     wanted: Vec<usize>,
     name: usize,
 }
@@ -71,10 +72,10 @@ impl Header {
     }
 }
 
-/// Whether to keep the metric with this [`key`]. A full report has thousands.
+/// This function says whether to keep the metric with this [`key`]. A full report has thousands.
 type Wants = fn(&str) -> bool;
 
-/// A record for each kernel. Several exports in one file follow one another.
+/// Returns a record for each kernel. Several exports in one file follow one another.
 pub fn records(text: &str, wants: Wants) -> Result<Vec<Record>, Error> {
     let rows = rows(text)?;
     let is_header =
@@ -93,7 +94,8 @@ pub fn records(text: &str, wants: Wants) -> Result<Vec<Record>, Error> {
     Ok(records)
 }
 
-/// The rows from the header on, without empty ones, code fences and Nsight Compute's messages.
+/// Returns the rows from the header on, without empty ones, code fences and Nsight Compute's
+/// messages.
 fn rows(text: &str) -> Result<Vec<Row>, Error> {
     let (above, delimiter) = (text.lines().enumerate())
         .find_map(|(index, line)| Some((index, header_delimiter(line)?)))
@@ -110,7 +112,8 @@ fn rows(text: &str) -> Result<Vec<Row>, Error> {
     Ok(rows.collect())
 }
 
-/// The table below the first `above` lines, and the line of the file that each of its rows starts on.
+/// Returns the table below the first `above` lines, and the line of the file that each of its rows
+/// starts on.
 fn one_row_a_line(text: &str, above: usize) -> Result<(String, Vec<u64>), Error> {
     let mut table = String::new();
     let mut starts = Vec::new();

@@ -1,4 +1,4 @@
-//! From a file's bytes to text with `\n` line ends.
+//! This module decodes a file's bytes to text with `\n` line ends.
 
 use std::path::Path;
 
@@ -30,7 +30,7 @@ pub fn decode(bytes: &[u8]) -> Result<String, Error> {
     Ok(if text.contains('\n') { text.replace('\r', "") } else { text.replace('\r', "\n") })
 }
 
-/// For a file without a byte order mark, which would override this.
+/// Guesses the encoding for a file without a byte order mark, which would override this.
 fn encoding(bytes: &[u8]) -> &'static Encoding {
     match bytes {
         [1..=255, 0, 1..=255, 0, ..] => UTF_16LE,

@@ -1,4 +1,4 @@
-//! The demo: recordings from a real GPU, compiled in and played on any number of GPUs.
+//! The demo plays recordings from a real GPU, which are compiled in, on any number of GPUs.
 
 use std::collections::HashSet;
 use std::mem::discriminant;
@@ -14,14 +14,14 @@ macro_rules! clips {
 }
 
 const CLIPS: [(&str, &[u8]); 5] = clips!["decode-9", "decode-1", "decode-8", "decode-32", "prefill"];
-/// A scene is a few seconds long. It repeats for this long, to last over several scrapes.
+/// A clip is a few seconds long. It repeats for this long, to last over several scrapes.
 const CLIP_SECONDS: f64 = 60.0;
 
-/// The scenes on one GPU, as a loop.
+/// A playlist holds the clips of one GPU, as a loop.
 struct Playlist {
     gpu: Gpu,
     events: Vec<Event>,
-    /// The time of each sample, and the index of its event.
+    /// This holds the time of each sample, and the index of its event.
     timeline: Vec<(f64, usize)>,
     length: f64,
 }
@@ -50,7 +50,7 @@ impl Playlist {
         for Sample { at, event } in samples {
             match event {
                 Event::Inventory { gpus } => self.gpu = gpus.into_iter().next().unwrap_or_default(),
-                // The recording's start-up and end are no part of a scene that repeats.
+                // The recording's start-up and end are no part of a clip that repeats.
                 Event::ProbeGone { .. } => {}
                 Event::Status { ref health, .. } if !health.is_up() => {}
                 Event::Reading(ref reading) if reading.seconds < interval / 10.0 => {}
@@ -69,7 +69,8 @@ impl Playlist {
     fn play_on(&self, count: u32, player: &Player) -> Option<()> {
         let gpus: Vec<_> = (0..count).map(|index| self.copy_of_gpu(index)).collect();
         player.send(Sample { at: 0.0, event: Event::Inventory { gpus: gpus.clone() } })?;
-        // Each GPU's offset into the loop, and its next cue, counted over laps.
+        // A cursor holds a GPU's offset into the loop and the index of its next event, which keeps
+        // growing as the loop repeats.
         let mut cursors = Vec::new();
         for gpu in &gpus {
             let offset =
@@ -93,7 +94,8 @@ impl Playlist {
         (at + (index / self.timeline.len()) as f64 * self.length, &self.events[event])
     }
 
-    /// What stands just before a cue, so that every view is there from the first scrape.
+    /// Returns the last event of each kind before `next`, so that every view is there from the
+    /// first scrape.
     fn last_of_each_kind(&self, next: usize) -> Vec<&Event> {
         let mut seen = HashSet::new();
         let before = (next..next + self.timeline.len()).rev().map(|index| self.event_at(index).1);

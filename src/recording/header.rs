@@ -13,7 +13,7 @@ pub const VERSION: u32 = 1;
 pub struct Header {
     format: String,
     version: u32,
-    /// The release that wrote it.
+    /// This release of the exporter wrote the recording.
     exporter: String,
     pub periods: Periods,
 }

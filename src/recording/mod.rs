@@ -1,4 +1,5 @@
-//! Recordings: gzip-compressed JSON lines, a header and then raw samples. See `docs/recordings.md`.
+//! A recording is gzip-compressed JSON lines: a header and then raw samples. See
+//! `docs/recordings.md`.
 
 pub mod demo;
 mod header;

@@ -1,4 +1,4 @@
-//! Feeds recorded samples to the store, at the pace of a clock.
+//! This module feeds recorded samples to the store, at the pace of a clock.
 
 use std::path::Path;
 use std::time::{Duration, Instant};
@@ -9,14 +9,14 @@ use super::RecordingError;
 use super::reader::PinnedFile;
 use crate::sample::{Periods, Sample};
 
-/// Few, because a sample can hold a whole trace window.
+/// The queue is short, because a sample can hold a whole trace window.
 const QUEUE_CAPACITY: usize = 8;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Pace {
-    /// Recorded seconds per second.
+    /// The replay plays this many recorded seconds per second.
     pub speed: f64,
-    /// Stop at the end, and do not start over.
+    /// The replay stops at the end, and does not start over.
     pub once: bool,
 }
 
@@ -34,7 +34,7 @@ impl Player {
         receiver
     }
 
-    /// Waits for the sample's time. `None` once nobody listens.
+    /// Waits for the sample's time. Returns `None` once nobody listens.
     pub fn send(&self, sample: Sample) -> Option<()> {
         let due = Duration::try_from_secs_f64(sample.at / self.speed).unwrap_or_default();
         std::thread::sleep(due.saturating_sub(self.started.elapsed()));
@@ -60,7 +60,7 @@ pub fn replay(path: &Path, pace: Pace) -> Result<(Periods, mpsc::Receiver<Sample
     Ok((periods, samples))
 }
 
-/// Whether another lap is of any use.
+/// Plays the file once, and returns whether playing it again is of any use.
 fn play_once(player: &Player, file: &mut PinnedFile, start: f64) -> Result<bool, RecordingError> {
     let mut received = false;
     for sample in file.read()? {

@@ -1,4 +1,4 @@
-//! Reads a recording as a stream, in bounded memory.
+//! This module reads a recording as a stream, in bounded memory.
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, ErrorKind, Read, Seek};
@@ -12,7 +12,7 @@ use crate::sample::{Periods, Sample};
 
 /// A probe's largest message and a role window's counters fit several times.
 const MAX_LINE_BYTES: u64 = 16 << 20;
-/// Three years. It keeps times and periods in the range of a `Duration`.
+/// This limit of three years keeps times and periods in the range of a `Duration`.
 const MAX_SECONDS: f64 = 1e8;
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
@@ -42,16 +42,16 @@ enum Problem {
     Line { line: u64, reason: String },
 }
 
-/// Yields samples with times that start at 0 and never fall. Recordings joined with `cat` play one
-/// after the other.
+/// A reader yields samples with times that start at 0 and never fall. Recordings joined with `cat`
+/// play one after the other.
 pub struct Reader {
     name: String,
     input: Box<dyn BufRead + Send>,
     line: u64,
     periods: Periods,
-    /// Added to the times of the recording under way. Set by its first sample.
+    /// This is added to the times of the recording under way. Its first sample sets it.
     shift: Option<f64>,
-    /// The time of the last sample.
+    /// This is the time of the last sample.
     end: Option<f64>,
     failed: bool,
 }
@@ -81,7 +81,7 @@ impl Reader {
         }
     }
 
-    /// Those of the first header.
+    /// Returns the periods of the first header.
     pub fn periods(&self) -> Periods {
         self.periods
     }
@@ -141,7 +141,7 @@ impl Iterator for Reader {
     }
 }
 
-/// A recording that reads the same each time, though its file grows, is replaced or is deleted.
+/// A pinned recording reads the same each time, though its file grows, is replaced or is deleted.
 pub(super) struct PinnedFile {
     name: String,
     file: File,
@@ -187,7 +187,7 @@ fn start(mut input: impl BufRead + Send + 'static) -> Result<(Box<dyn BufRead + 
     Ok((input, header))
 }
 
-/// The line, and whether it has its newline. A stream that was never finished just ends.
+/// Returns a line, and whether it has its newline. A stream that was never finished just ends.
 fn read_line(input: &mut impl BufRead) -> io::Result<(Vec<u8>, bool)> {
     let mut text = Vec::new();
     match input.take(MAX_LINE_BYTES).read_until(b'\n', &mut text) {
@@ -203,7 +203,7 @@ fn read_line(input: &mut impl BufRead) -> io::Result<(Vec<u8>, bool)> {
 }
 
 fn parse_header(text: &[u8]) -> Result<Header, Problem> {
-    /// What every version's header starts with.
+    /// This struct holds what every version's header starts with.
     #[derive(Deserialize)]
     struct Stamp {
         format: String,

@@ -1,4 +1,4 @@
-//! A whole recording as one snapshot.
+//! This module summarizes a whole recording as one snapshot.
 
 use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
@@ -11,7 +11,7 @@ use crate::store::Store;
 use crate::view::{KernelSummary, Mean, View, of_steps, of_trace};
 
 const TOP_KERNELS: usize = 20;
-/// Distinct kernels followed per device. Those with the least time make room.
+/// This many distinct kernels are tracked per device. Those with the least time make room.
 const MAX_TRACKED_KERNELS: usize = 512;
 
 /// Views, readings, traces and the verdict are means over the whole recording. Role counters and
@@ -61,11 +61,11 @@ impl History {
     }
 }
 
-/// What the store forgets about a device as time passes.
+/// This struct holds what the store forgets about a device as time passes.
 #[derive(Default)]
 struct DeviceHistory {
     up: bool,
-    /// The time that its readings have covered so far.
+    /// This is the time that its readings have covered so far.
     read_seconds: f64,
     fields: BTreeMap<Field, Mean>,
     throttled: BTreeMap<Field, Mean>,

@@ -1,4 +1,4 @@
-//! Writes a recording so that whatever reaches the disk opens.
+//! This module writes a recording so that whatever reaches the disk opens.
 
 use std::io::{self, Write};
 
@@ -29,14 +29,14 @@ impl<W: Write> Writer<W> {
         Self { encoder: GzEncoder::new(Counted { output, bytes: 0 }, Compression::default()) }
     }
 
-    /// The header or a sample, with its newline. It is flushed, so a crash or a full disk costs
-    /// only the line under way.
+    /// Writes the header or a sample, with its newline. It is flushed, so a crash or a full disk
+    /// costs only the line under way.
     pub fn write_line(&mut self, line: &[u8]) -> io::Result<()> {
         self.encoder.write_all(line)?;
         self.encoder.flush()
     }
 
-    /// Compressed, so far.
+    /// Returns the compressed size so far.
     pub fn bytes(&self) -> u64 {
         self.encoder.get_ref().bytes
     }

@@ -1,4 +1,4 @@
-//! What PM sampling reads.
+//! This module defines what PM sampling reads.
 
 use std::collections::BTreeMap;
 
@@ -11,11 +11,11 @@ use serde::{Deserialize, Serialize};
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Counter {
-    /// Warps per SM.
+    /// This counts warps per SM.
     ResidentWarps,
-    /// Warps per SM.
+    /// This counts warps per SM.
     LongScoreboardWarps,
-    /// Warps per SM.
+    /// This counts warps per SM.
     ShortScoreboardWarps,
     /// This and all below are ratios.
     SmActive,
@@ -29,30 +29,30 @@ pub enum Counter {
 }
 
 impl Counter {
-    /// The largest value that a real GPU can give.
+    /// Returns the largest value that a real GPU can give.
     pub fn max_value(self) -> f64 {
         if self < Self::SmActive { 64.0 } else { 1.0 }
     }
 }
 
-/// Means over one window.
+/// This struct holds means over one window.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct CounterWindow {
     pub uuid: String,
-    /// The time that the samples cover.
+    /// This is the time that the samples cover.
     pub seconds: f64,
-    /// From enabling the counters to letting them go.
+    /// This is the time from enabling the counters to letting them go.
     pub held_seconds: f64,
     pub values: BTreeMap<Counter, f64>,
 }
 
-/// Consecutive samples, a few microseconds each.
+/// This struct holds consecutive samples, a few microseconds each.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct CounterTimeline {
-    /// Nanoseconds since the Unix epoch.
+    /// The start is in nanoseconds since the Unix epoch.
     pub start_ns: u64,
-    /// The end of each sample, since the start. Each begins where the one before ends.
+    /// This holds the end of each sample, since the start. Each begins where the one before ends.
     pub ends_ns: Vec<u64>,
-    /// One value per sample.
+    /// This holds one value per sample.
     pub values: BTreeMap<Counter, Vec<f32>>,
 }

@@ -1,4 +1,4 @@
-//! GPUs, their MIG instances, and what NVML or DCGM reads from them.
+//! This module defines GPUs, their MIG instances, and what NVML or DCGM reads from them.
 
 use std::collections::BTreeMap;
 
@@ -6,10 +6,10 @@ use serde::{Deserialize, Serialize};
 
 use super::{Field, Source};
 
-/// A whole GPU, or one MIG GPU instance of it.
+/// A device is a whole GPU, or one MIG GPU instance of it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct DeviceId {
-    /// The physical GPU's, `GPU-…`.
+    /// This is the physical GPU's UUID, `GPU-…`.
     pub uuid: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub instance: Option<u32>,
@@ -28,7 +28,7 @@ pub struct Gpu {
     pub name: Option<String>,
     pub driver_version: Option<String>,
     pub pci_bus_id: Option<String>,
-    /// The N of `/dev/nvidiaN`.
+    /// This is the N of `/dev/nvidiaN`.
     pub minor: Option<u32>,
     pub compute_capability: Option<[u32; 2]>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -36,13 +36,13 @@ pub struct Gpu {
 }
 
 impl Gpu {
-    /// The GPU itself, then its instances.
+    /// Returns the GPU itself, then its instances.
     pub fn devices(&self) -> impl Iterator<Item = DeviceId> + '_ {
         let instances = self.instances.iter().map(|instance| Some(instance.id));
         [None].into_iter().chain(instances).map(|instance| DeviceId { uuid: self.uuid.clone(), instance })
     }
 
-    /// The device that a `GPU-…` or `MIG-…` UUID names, with or without that prefix.
+    /// Returns the device that a `GPU-…` or `MIG-…` UUID names, with or without that prefix.
     pub fn device_named(&self, uuid: &str) -> Option<DeviceId> {
         let same = |known: &String| bare(known) == bare(uuid);
         if same(&self.uuid) {
@@ -59,25 +59,25 @@ fn bare(uuid: &str) -> &str {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct MigInstance {
-    /// The GPU instance id.
+    /// This is the GPU instance id.
     pub id: u32,
-    /// The `MIG-…` UUID of each compute instance inside it.
+    /// This holds the `MIG-…` UUID of each compute instance inside it.
     pub uuids: Vec<String>,
-    /// Such as `1g.10gb`.
+    /// A profile is a name such as `1g.10gb`.
     pub profile: Option<String>,
     pub sms: Option<u32>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Reading {
-    /// `nvml` or `dcgm`.
+    /// The source is `nvml` or `dcgm`.
     pub source: Source,
     pub device: DeviceId,
-    /// The time that the ratios and rates are means over: since this device's last reading.
+    /// This is the time that the ratios and rates are means over: since this device's last reading.
     pub seconds: f64,
-    /// Only what was read. The store drops and counts values outside [`Field::range`].
+    /// This holds only what was read. The store drops and counts values outside [`Field::range`].
     pub values: BTreeMap<Field, f64>,
-    /// The compute processes on the device, where they could be listed.
+    /// These are the compute processes on the device, where they could be listed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pids: Option<Vec<u32>>,
 }

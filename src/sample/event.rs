@@ -7,7 +7,7 @@ use super::{CounterTimeline, CounterWindow, DeviceId, Gpu, Health, Holder, Readi
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Sample {
-    /// Seconds on the monotonic clock since the daemon started.
+    /// The time is in seconds on the monotonic clock since the daemon started.
     pub at: f64,
     pub event: Event,
 }
@@ -15,7 +15,8 @@ pub struct Sample {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Event {
-    /// Every GPU of the node, lost ones included. Sent at start and after each change.
+    /// This event lists every GPU of the node, lost ones included. It is sent at start and after
+    /// each change.
     Inventory {
         gpus: Vec<Gpu>,
     },
@@ -38,7 +39,7 @@ pub enum Event {
         from: Sender,
         window: RangeWindow,
     },
-    /// Fine counter samples taken inside a trace window.
+    /// This event carries fine counter samples taken inside a trace window.
     RoleCounters {
         device: DeviceId,
         counters: CounterTimeline,
@@ -48,7 +49,7 @@ pub enum Event {
     ProbeGone {
         connection: u64,
     },
-    /// Every holder of a device of the node.
+    /// This event carries every holder of a device of the node.
     Pods {
         holders: Vec<Holder>,
     },
@@ -67,13 +68,13 @@ pub enum Event {
     },
 }
 
-/// The process behind a probe's window, as the daemon identified it.
+/// A sender is the process behind a probe's window, as the daemon identified it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Sender {
-    /// Tells processes apart where their PIDs are not visible.
+    /// The connection tells processes apart where their PIDs are not visible.
     pub connection: u64,
     pub device: DeviceId,
-    /// From the process's cgroup.
+    /// The UID comes from the process's cgroup.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pod_uid: Option<String>,
 }

@@ -1,4 +1,4 @@
-//! The quantities that NVML and DCGM give.
+//! This module defines the quantities that NVML and DCGM give.
 
 use std::ops::RangeInclusive;
 
@@ -8,14 +8,14 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::EnumIter)]
 #[serde(rename_all = "snake_case")]
 pub enum Field {
-    /// The `nvidia-smi` number.
+    /// This is the `nvidia-smi` number.
     Utilization,
     MemoryUtilization,
     EncoderUtilization,
     DecoderUtilization,
     EngineActive,
     SmActive,
-    /// Resident warps over the most there can be, over all cycles.
+    /// This is the ratio of resident warps to their maximum, over all cycles.
     SmOccupancy,
     TensorActive,
     DramActive,
@@ -35,9 +35,9 @@ pub enum Field {
     PowerLimit,
     Temperature,
     MemoryTemperature,
-    /// 0 or 1.
+    /// The value is 0 or 1.
     RemapPending,
-    /// 0 or 1.
+    /// The value is 0 or 1.
     RemapFailed,
     /// This and all below are the driver's running totals, which restart with the driver.
     Energy,
@@ -62,7 +62,7 @@ impl Field {
         (Self::ThrottlePowerCap..=Self::ThrottleHardwarePowerBrake).contains(&self)
     }
 
-    /// What a real GPU can report. Sentinels and wild values lie outside.
+    /// Returns what a real GPU can report. Sentinels and wild values lie outside.
     pub fn range(self) -> RangeInclusive<f64> {
         use Field::*;
         match self {

@@ -1,15 +1,16 @@
-//! The samples that whoever joins a stream in its middle needs first.
+//! This module holds the samples that whoever joins a stream in its middle needs first.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::{DeviceId, Event, Gpu, Sample, Source};
 
-/// The last inventory, statuses and holders. No measurement is kept: it would be played as new.
+/// This struct holds the last inventory, statuses and holders. No measurement is kept: it would be
+/// played as new.
 #[derive(Default)]
 pub struct InitialState(BTreeMap<Key, Arc<Sample>>);
 
-/// In the order in which the samples must be played.
+/// Keys are in the order in which the samples must be played.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Key {
     Inventory,

@@ -1,4 +1,4 @@
-//! Raw samples: what sources send, what recordings hold, and all that views are derived from.
+//! Raw samples are what sources send, what recordings hold, and all that views are derived from.
 //!
 //! These types are the recording format. Add optional fields and variants; never rename or remove.
 

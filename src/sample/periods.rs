@@ -1,17 +1,17 @@
-//! How often each kind of sample comes, and so how long one stands.
+//! This module says how often each kind of sample comes, and so how long one stands.
 
 use serde::{Deserialize, Serialize};
 
 use crate::settings::Settings;
 
-/// In seconds. A recording carries the periods that it was taken with.
+/// Periods are in seconds. A recording carries the periods that it was taken with.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Periods {
     pub interval: f64,
     pub counters: f64,
     pub roles: f64,
     pub probe: f64,
-    /// 0 when range windows run on request only.
+    /// This is 0 when range windows run on request only.
     pub range: f64,
 }
 

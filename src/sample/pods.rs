@@ -1,4 +1,4 @@
-//! Who holds a device in Kubernetes.
+//! These types say who holds a device in Kubernetes.
 
 use serde::{Deserialize, Serialize};
 
@@ -8,11 +8,11 @@ use super::DeviceId;
 pub struct Pod {
     pub namespace: String,
     pub name: String,
-    /// The name of the Deployment, StatefulSet or similar. A bare pod is its own workload.
+    /// This is the name of the Deployment, StatefulSet or similar. A bare pod is its own workload.
     pub workload: String,
-    /// Absent where the owner's kind is not known.
+    /// The kind is absent where the owner's kind is not known.
     pub workload_kind: Option<String>,
-    /// Ties a probe's process, by its cgroup, to this pod.
+    /// The UID ties a probe's process, by its cgroup, to this pod.
     pub uid: Option<String>,
 }
 

@@ -6,7 +6,8 @@ pub const RESIDENT_WARPS: &str = "smsp__warps_active.sum";
 
 pub const BLOCKS: &str = "sm__ctas_launched.sum";
 
-/// Every state of a resident warp. Each row fits in one pass beside [`RESIDENT_WARPS`].
+/// These are all the states of a resident warp. Each row fits in one pass beside
+/// [`RESIDENT_WARPS`].
 pub const STALL_PASSES: [&[&str]; 9] = [
     &["long_scoreboard", "short_scoreboard"],
     &["barrier", "wait"],
@@ -31,7 +32,7 @@ pub fn stall_counter(reason: &str) -> String {
     format!("smsp__warps_issue_stalled_{reason}.sum")
 }
 
-/// One whole rotation.
+/// Returns the counter sets of one whole rotation.
 pub fn sets() -> Vec<CounterSet> {
     let stalls = STALL_PASSES.iter().map(|reasons| CounterSet {
         counters: [RESIDENT_WARPS.into()]

@@ -1,4 +1,4 @@
-//! Which sources there are, and how each is doing.
+//! This module defines which sources there are, and how each is doing.
 
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumIter, IntoStaticStr};
@@ -39,7 +39,8 @@ pub enum Health {
         reason: String,
         remedy: String,
     },
-    /// What it needs is not there: no library, no privilege, no probed workload. Not a fault.
+    /// What it needs is not there: no library, no privilege, no probed workload. That is not a
+    /// fault.
     Absent {
         reason: String,
         remedy: String,
@@ -68,7 +69,7 @@ impl Health {
         matches!(self, Self::Up | Self::Degraded { .. })
     }
 
-    /// The reason and the remedy, unless all is well.
+    /// Returns the reason and the remedy, unless all is well.
     pub fn problem(&self) -> Option<(&str, &str)> {
         match self {
             Self::Up => None,
@@ -79,7 +80,7 @@ impl Health {
     }
 }
 
-/// Why input was dropped.
+/// This enum says why input was dropped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]

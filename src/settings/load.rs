@@ -1,4 +1,4 @@
-//! Layering and checking of settings.
+//! This module layers and checks the settings.
 
 use std::path::Path;
 use std::time::Duration;

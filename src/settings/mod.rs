@@ -1,4 +1,4 @@
-//! Settings: defaults, then the TOML file, then the environment, then flags.
+//! Settings come from the defaults, then the TOML file, then the environment, then flags.
 //!
 //! The defaults and the meaning of each key are in `config.example.toml`, which is compiled in.
 

@@ -1,5 +1,5 @@
-//! Everything the daemon knows at one moment. Each export renders this and nothing else; the JSON
-//! report is this, serialized.
+//! A snapshot is everything the daemon knows at one moment. Each export renders this and nothing
+//! else; the JSON report is this, serialized.
 
 mod verdict;
 
@@ -16,20 +16,21 @@ use crate::view::{KernelSummary, Mean, TraceTotals, View, Views};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Snapshot {
-    /// The release of hopper-exporter.
+    /// This is the release of hopper-exporter.
     pub version: String,
     /// The samples come from a recording.
     pub replay: bool,
     pub paused: bool,
-    /// Each enabled source, for the node as a whole.
+    /// This holds each enabled source, for the node as a whole.
     pub sources: BTreeMap<Source, Health>,
-    /// Each GPU, followed by its MIG instances.
+    /// This holds each GPU, followed by its MIG instances.
     pub gpus: Vec<Device>,
-    /// Input dropped since the start.
+    /// This holds input dropped since the start.
     pub rejected: BTreeMap<Source, BTreeMap<Rejection, u64>>,
 }
 
-/// A GPU or a MIG instance. What is stale or unknown is absent; totals run since the daemon's start.
+/// A device is a GPU or a MIG instance. What is stale or unknown is absent; totals run since the
+/// daemon's start.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Device {
     pub gpu: Gpu,
@@ -37,23 +38,23 @@ pub struct Device {
     /// It has a fresh reading.
     pub up: bool,
     pub sources: BTreeMap<Source, Health>,
-    /// The last reading. Running totals never fall, even when the driver restarts.
+    /// This holds the last reading. Running totals never fall, even when the driver restarts.
     pub fields: BTreeMap<Field, f64>,
-    /// The share of the last interval with clocks held down, by the `throttle_*` fields.
+    /// This is the share of the last interval with clocks held down, by the `throttle_*` fields.
     pub throttled: BTreeMap<Field, f64>,
-    /// The current value of each view.
+    /// This holds the current value of each view.
     pub views: BTreeMap<View, f64>,
     pub view_totals: Views,
-    /// The time that each source's samples have covered.
+    /// This is the time that each source's samples have covered.
     pub sampled_seconds: BTreeMap<Source, f64>,
-    /// The time that PM sampling has kept other profilers from the counters.
+    /// This is the time that PM sampling has kept other profilers from the counters.
     pub counters_held_seconds: Option<f64>,
-    /// The last window of each probed process, added up.
+    /// This holds the last window of each probed process, added up.
     pub trace: Option<TraceTotals>,
     pub trace_totals: Option<TraceTotals>,
-    /// From those windows, the most time first.
+    /// These kernels come from those windows, with the most time first.
     pub top_kernels: Vec<KernelSummary>,
-    /// Tensor, DRAM and `long_scoreboard` by role, fitted to fine counter samples.
+    /// This holds tensor, DRAM and `long_scoreboard` by role, fitted to fine counter samples.
     pub role_counters: BTreeMap<Role, BTreeMap<View, f64>>,
     pub range: Option<Range>,
     pub xids: BTreeMap<u64, Xid>,
@@ -71,7 +72,7 @@ impl Device {
     }
 }
 
-/// As in "GPU 0, NVIDIA H200, MIG instance 3".
+/// A device reads as "GPU 0, NVIDIA H200, MIG instance 3".
 impl std::fmt::Display for Device {
     fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
         write!(out, "GPU {}", self.gpu.index)?;
@@ -80,7 +81,7 @@ impl std::fmt::Display for Device {
     }
 }
 
-/// A pod that holds a device, and what its own probes saw there.
+/// This struct describes a pod that holds a device, and what its own probes saw there.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct PodUse {
     pub pod: Pod,
@@ -95,17 +96,17 @@ pub struct Xid {
     pub last_unix_seconds: f64,
 }
 
-/// What the range profiler counted.
+/// This struct holds what the range profiler counted.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Range {
-    /// The share of resident warp-cycles, by Nsight Compute's name for the reason.
+    /// This is the share of resident warp-cycles, by Nsight Compute's name for the reason.
     pub stalls: BTreeMap<String, f64>,
     pub stall_totals: BTreeMap<String, Mean>,
-    /// Executed tensor operations by input type, in all windows.
+    /// These are executed tensor operations by input type, in all windows.
     pub operations: BTreeMap<DataType, f64>,
-    /// Useful operations over executed ones.
+    /// This is the ratio of useful operations to executed ones.
     pub counted_fill: Option<f64>,
-    /// The computed fill of the same kernels, less the counted one.
+    /// This is the computed fill of the same kernels, less the counted one.
     pub fill_error: Option<f64>,
     pub pause_seconds: f64,
 }

@@ -6,11 +6,11 @@ use serde::{Deserialize, Serialize};
 pub struct Verdict {
     pub state: State,
     pub summary: String,
-    /// The readings that the state rests on.
+    /// These are the readings that the state rests on.
     pub evidence: Vec<String>,
-    /// The largest first. They overlap, so they do not add up.
+    /// The losses are sorted with the largest first. They overlap, so they do not add up.
     pub losses: Vec<Loss>,
-    /// What the ranking leaves out.
+    /// This holds what the ranking leaves out.
     pub notes: Vec<String>,
 }
 
@@ -44,7 +44,7 @@ impl State {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Loss {
     pub cause: Cause,
-    /// The most of the step time that the remedy could win.
+    /// This is the most of the step time that the remedy could win.
     pub estimated_win: f64,
     pub finding: String,
     pub remedy: String,

@@ -1,4 +1,5 @@
-//! What every source is given: the settings, the gate, the way to the store, and the node's GPUs.
+//! This module holds what every source is given: the settings, the gate, the way to the store, and
+//! the node's GPUs.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -10,7 +11,7 @@ use super::Gate;
 use crate::sample::{DeviceId, Event, Field, Gpu, Health, Rejection, Sample, Source};
 use crate::settings::Settings;
 
-/// Room for several rounds of a node with 56 MIG instances.
+/// The queue has room for several rounds of a node with 56 MIG instances.
 const QUEUE_CAPACITY: usize = 1024;
 
 #[derive(Clone)]
@@ -22,14 +23,14 @@ pub struct Context {
     node: Arc<Mutex<Node>>,
 }
 
-/// What sources need to know of each other's findings.
+/// This struct holds what sources need to know of each other's findings.
 #[derive(Default)]
 struct Node {
     gpus: Vec<Gpu>,
     uses: HashMap<DeviceId, DeviceUsage>,
 }
 
-/// From a device's last reading.
+/// The usage comes from a device's last reading.
 struct DeviceUsage {
     pids: Vec<u32>,
     sm_active: Option<f64>,
@@ -44,7 +45,7 @@ impl Context {
         )
     }
 
-    /// Never blocks, so it serves threads and tasks alike.
+    /// This never blocks, so it serves threads and tasks alike.
     pub fn send(&self, event: Event) {
         match &event {
             Event::Inventory { gpus } => {
@@ -76,22 +77,22 @@ impl Context {
         self.send(Event::Rejected { source, reason });
     }
 
-    /// The time that a sample sent now would carry.
+    /// Returns the time that a sample sent now would carry.
     pub fn now(&self) -> f64 {
         self.started.elapsed().as_secs_f64()
     }
 
-    /// The last inventory. Empty until NVML or DCGM has sent one.
+    /// Returns the last inventory, which is empty until NVML or DCGM has sent one.
     pub fn gpus(&self) -> Vec<Gpu> {
         self.node().gpus.clone()
     }
 
-    /// Whether the driver listed this process on the device at its last reading.
+    /// Returns whether the driver listed this process on the device at its last reading.
     pub fn runs_on(&self, pid: u32, device: &DeviceId) -> bool {
         self.node().uses.get(device).is_some_and(|used| used.pids.contains(&pid))
     }
 
-    /// At the device's last reading.
+    /// Returns the SM activity at the device's last reading.
     pub fn sm_active(&self, device: &DeviceId) -> Option<f64> {
         self.node().uses.get(device)?.sm_active
     }

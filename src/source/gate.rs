@@ -1,4 +1,4 @@
-//! Whether sources may touch the GPUs, and which of them do.
+//! This module decides whether sources may touch the GPUs, and which of them do.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
@@ -14,7 +14,7 @@ struct State {
     paused: bool,
     stopping: bool,
     holds: BTreeMap<Source, usize>,
-    /// The GPU whose counters are being switched on and off.
+    /// This is the GPU whose counters are being switched on and off.
     disturbed: Option<String>,
 }
 
@@ -24,7 +24,7 @@ impl State {
     }
 }
 
-/// Stands for open GPU handles. A pause is complete when every hold has been dropped.
+/// A hold stands for open GPU handles. A pause is complete when every hold has been dropped.
 pub struct Hold {
     gate: Gate,
     source: Source,
@@ -37,7 +37,7 @@ impl Drop for Hold {
 }
 
 impl Gate {
-    /// Waits out any pause. `None` when the daemon is stopping.
+    /// Waits out any pause. Returns `None` when the daemon is stopping.
     pub fn hold(&self, source: Source) -> Option<Hold> {
         let mut state = self.wait(Duration::MAX, |state| state.paused && !state.stopping);
         if state.stopping {

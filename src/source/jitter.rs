@@ -1,4 +1,4 @@
-//! When windows come.
+//! Jitter spreads windows around their period.
 
 use std::time::Duration;
 

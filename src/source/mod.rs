@@ -1,4 +1,5 @@
-//! Sources. Each owns its threads or processes and sends [`Event`](crate::sample::Event)s.
+//! Sources read the GPUs and the node. Each owns its threads or processes and sends
+//! [`Event`](crate::sample::Event)s.
 
 mod context;
 pub mod counters;
@@ -15,10 +16,10 @@ pub mod socket;
 pub use context::Context;
 pub use gate::{Gate, Hold};
 
-/// What a command can ask of the running sources.
+/// This struct holds what a command can ask of the running sources.
 #[derive(Clone)]
 pub struct Sources {
-    /// `None` unless enabled.
+    /// This is `None` unless enabled.
     pub range: Option<range::Range>,
 }
 

@@ -1,4 +1,4 @@
-//! The `range` source: asks a probe to run the range profiler, on request or on a slow schedule.
+//! The `range` source asks a probe to run the range profiler, on request or on a slow schedule.
 
 use std::thread;
 
@@ -39,7 +39,8 @@ pub fn start(context: Context, probes: Probes, lease: Lease) -> Range {
 }
 
 impl Range {
-    /// One rotation of the counter sets on each device, one device at a time. Blocks until all are done.
+    /// Runs one rotation of the counter sets on each device, one device at a time, and blocks until
+    /// all are done.
     pub fn run(&self) -> Vec<(DeviceId, Health)> {
         let devices: Vec<_> = self.context.gpus().iter().flat_map(Gpu::devices).collect();
         let open = devices.into_iter().take_while(|_| self.context.gate.is_open());

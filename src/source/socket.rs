@@ -1,4 +1,4 @@
-//! Listening on a Unix socket that an earlier daemon may have left behind.
+//! This module listens on a Unix socket that an earlier daemon may have left behind.
 
 use std::fs::{self, Permissions};
 use std::io::{self, ErrorKind};
@@ -7,7 +7,7 @@ use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::Path;
 use std::time::Duration;
 
-/// After a failure to listen or accept.
+/// The daemon waits this long after a failure to listen or accept.
 pub const RETRY: Duration = Duration::from_secs(2);
 
 pub fn listen(path: &Path, mode: u32) -> io::Result<UnixListener> {

@@ -1,4 +1,4 @@
-//! The state of one GPU or MIG instance.
+//! This module holds the state of one GPU or MIG instance.
 
 use std::collections::BTreeMap;
 
@@ -21,7 +21,7 @@ const MAX_XID_CODES: usize = 32;
 /// No reading or window is a mean over longer.
 const MAX_SECONDS: f64 = 86_400.0;
 
-/// Input that a part of the store refused.
+/// The error says why a part of the store refused its input.
 pub type IngestResult = Result<(), Rejection>;
 
 #[derive(Default)]
@@ -34,7 +34,7 @@ pub struct DeviceState {
     held_seconds: Option<f64>,
     roles: Expiring<BTreeMap<Role, BTreeMap<View, f64>>>,
     range: Option<RangeState>,
-    /// Of the measured views. The per-kernel ones are in `traces`.
+    /// These are the totals of the measured views. The per-kernel ones are in `traces`.
     view_totals: Views,
     sampled_seconds: BTreeMap<Source, f64>,
     xids: BTreeMap<u64, Xid>,
@@ -123,7 +123,7 @@ impl DeviceState {
         }
     }
 
-    /// All but what the store knows for the whole node.
+    /// Fills in all but what the store knows for the whole node.
     pub fn snapshot(&self, id: &DeviceId, holders: &[Holder], now: f64) -> Device {
         let reading = self.reading.get(now);
         let mut views = reading.map(|(_, views)| views.clone()).unwrap_or_default();

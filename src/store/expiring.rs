@@ -1,4 +1,4 @@
-//! A value that stands for a time.
+//! An expiring value is valid until a given time.
 
 pub struct Expiring<T>(Option<(T, f64)>);
 
@@ -21,7 +21,7 @@ impl<T> Expiring<T> {
         self.0.as_ref().filter(|(_, until)| now <= *until).map(|(value, _)| value)
     }
 
-    /// When the value expires, unless it has.
+    /// Returns when the value expires, unless it has.
     pub fn until(&self, now: f64) -> Option<f64> {
         self.0.as_ref().map(|(_, until)| *until).filter(|&until| now <= until)
     }

@@ -1,5 +1,5 @@
-//! Folds samples into bounded state, and takes snapshots of it. It has no clock and does no I/O, so
-//! live data and a recording give the same answers.
+//! This module folds samples into bounded state, and takes snapshots of it. It has no clock and
+//! does no I/O, so live data and a recording give the same answers.
 
 mod device;
 mod expiring;
@@ -106,8 +106,8 @@ impl Store {
         }
     }
 
-    /// When a snapshot next changes without a sample. Role and range values, which stand for minutes,
-    /// are left to the snapshots that come anyway.
+    /// Returns when a snapshot next changes without a sample. Role and range values, which stand
+    /// for minutes, are left to the snapshots that come anyway.
     pub fn next_expiry(&self, now: f64) -> Option<f64> {
         self.devices
             .values()

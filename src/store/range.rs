@@ -1,4 +1,4 @@
-//! The range profiler's passes on one device, put together.
+//! This module puts together the range profiler's passes on one device.
 
 use std::collections::BTreeMap;
 

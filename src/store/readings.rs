@@ -1,10 +1,11 @@
-//! Range checks on readings, and running totals that survive a restart of the driver.
+//! This module checks the range of readings, and keeps running totals that survive a restart of the
+//! driver.
 
 use std::collections::BTreeMap;
 
 use crate::sample::{Field, Reading};
 
-/// A reading, fit to be served.
+/// This struct holds a reading, fit to be served.
 pub struct Checked {
     pub fields: BTreeMap<Field, f64>,
     pub throttled: BTreeMap<Field, f64>,
@@ -19,7 +20,7 @@ struct Total {
     raw: f64,
     served: f64,
     at: f64,
-    /// Its growth per second when it was last read.
+    /// This is its growth per second when it was last read.
     rate: Option<f64>,
 }
 

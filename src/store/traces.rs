@@ -1,4 +1,4 @@
-//! The trace windows of one device, by process and by pod.
+//! This module holds the trace windows of one device, by process and by pod.
 
 use std::collections::BTreeMap;
 
@@ -11,13 +11,13 @@ const TOP_KERNELS: usize = 20;
 
 #[derive(Default)]
 pub struct Traces {
-    /// The last window of each connection.
+    /// This holds the last window of each connection.
     processes: BTreeMap<u64, Expiring<Process>>,
     pub totals: Option<TraceTotals>,
     pod_totals: BTreeMap<PodKey, TraceTotals>,
 }
 
-/// Namespace and name, which stay the same when a pod's owner becomes known.
+/// A key is the namespace and name, which stay the same when a pod's owner becomes known.
 type PodKey = (String, String);
 
 fn key(pod: &Pod) -> PodKey {
@@ -31,8 +31,8 @@ struct Process {
     damaged: bool,
 }
 
-/// The holder that a probe's process runs in. Where UIDs are not known, a device's only holder is
-/// taken for it.
+/// Returns the holder that a probe's process runs in. Where UIDs are not known, a device's only
+/// holder is taken for it.
 pub fn pod_of(from: &Sender, holders: &[Holder]) -> Option<Pod> {
     let pods: Vec<_> =
         holders.iter().filter(|holder| holder.device == from.device).map(|holder| &holder.pod).collect();
@@ -77,7 +77,7 @@ impl Traces {
         self.fresh(now).any(|process| process.damaged)
     }
 
-    /// The standing windows added up: all of them, or one pod's.
+    /// Adds up the windows that have not expired: all of them, or one pod's.
     pub fn current(&self, now: f64, pod: Option<&PodKey>) -> Option<TraceTotals> {
         let mut sum: Option<TraceTotals> = None;
         for process in self.fresh(now).filter(|process| pod.is_none() || process.pod.as_ref() == pod) {

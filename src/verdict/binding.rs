@@ -1,25 +1,27 @@
-//! The rules that say what sets the pace. `docs/verdict.md` lists them in the same order.
+//! These rules say what sets the pace. `docs/verdict.md` lists them in the same order.
 
 use super::facts::Facts;
 use crate::snapshot::State;
 
-/// Leaves room for an engine's health checks.
+/// This threshold leaves room for an engine's health checks.
 const IDLE: f64 = 0.02;
-/// The share of time from which gaps or collectives are the first thing to fix.
+/// This is the share of time from which gaps or collectives are the first thing to fix.
 const DOMINANT: f64 = 0.3;
-/// The share of its peak, while kernels run, from which DRAM or the tensor cores count as loaded.
+/// This is the share of its peak, while kernels run, from which DRAM or the tensor cores count as
+/// loaded.
 const LOADED: f64 = 0.25;
-/// The share of SMs, while kernels run, below which the kernels are too small for the GPU.
+/// This is the share of SMs, while kernels run, below which the kernels are too small for the GPU.
 const SPARSE: f64 = 0.35;
 const MOSTLY: f64 = 0.5;
-/// The share of time from which a throttle reason counts.
+/// This is the share of time from which a throttle reason counts.
 pub const THROTTLING: f64 = 0.1;
 const SLOWED_CLOCK: f64 = 0.9;
 /// Dense GEMMs reach the stock power limit in healthy use, and lose far less clock than this.
 const CAPPED_CLOCK: f64 = 0.55;
 const NVLINK_IN_USE: f64 = 1e9;
 
-/// Finer than [`State`], because the words and remedies differ.
+/// A binding is finer than a [`State`], because the words and remedies
+/// differ.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Binding {
     Nothing,
@@ -27,7 +29,7 @@ pub enum Binding {
     PowerLimit,
     Gaps,
     Collectives,
-    /// Inferred from NVLink traffic, with no probe.
+    /// Collectives are inferred from NVLink traffic, with no probe.
     LikelyCollectives,
     Launches,
     Bandwidth,

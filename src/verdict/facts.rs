@@ -1,4 +1,4 @@
-//! The few numbers that a verdict rests on, from whichever sources are there.
+//! This module computes the few numbers that a verdict rests on, from whichever sources are there.
 
 use crate::kernel::{Family, Role};
 use crate::sample::Field;
@@ -21,15 +21,15 @@ pub struct Facts {
     pub tensor: Option<f64>,
     pub dram: Option<f64>,
     pub long_scoreboard: Option<f64>,
-    /// Useful tensor operations over issued ones.
+    /// This is the ratio of useful tensor operations to issued ones.
     pub fill: Option<f64>,
     pub wave_efficiency: Option<f64>,
     pub collectives: Option<f64>,
-    /// Norms and elementwise kernels.
+    /// This is the time in norms and elementwise kernels.
     pub glue: Option<f64>,
     pub rows_per_step: Option<f64>,
     pub nvlink_bytes_per_second: Option<f64>,
-    /// The SM clock over its maximum.
+    /// This is the SM clock over its maximum.
     pub clock: Option<f64>,
     pub power_capped: Option<f64>,
     /// Clocks are held down by heat or the power brake.
@@ -91,8 +91,8 @@ fn busy(device: &Device) -> Option<f64> {
     Some(lowest.max(floor))
 }
 
-/// Weighted by operations, as tensor activity is. The view is weighted by time, which would charge a
-/// prefill's tensor work with the padding of the decode steps around it.
+/// The fill is weighted by operations, as tensor activity is. The view is weighted by time, which
+/// would charge a prefill's tensor work with the padding of the decode steps around it.
 fn fill(device: &Device) -> Option<f64> {
     if device.view(View::FragmentFillKnown).is_some_and(|known| known < MIN_FILL_KNOWN) {
         return None;

@@ -1,11 +1,12 @@
-//! What each fix could win. This is a model: it gives an upper bound for one fix made alone.
+//! This module estimates what each fix could win. This is a model: it gives an upper bound for one
+//! fix made alone.
 
 use super::binding::{Binding, THROTTLING};
 use super::facts::Facts;
 use super::text::percent;
 use crate::snapshot::{Cause, Loss, State};
 
-/// The share of a peak that the best kernels are assumed to reach.
+/// This is the share of a peak that the best kernels are assumed to reach.
 const REACHABLE_PEAK_SHARE: f64 = 0.9;
 const MIN_WIN: f64 = 0.02;
 
@@ -33,12 +34,12 @@ fn loss(cause: Cause, win: f64, finding: String, remedy: &str) -> Option<Loss> {
 }
 
 impl Step<'_> {
-    /// The share of time in kernels other than collectives.
+    /// Returns the share of time in kernels other than collectives.
     fn work(&self) -> f64 {
         (self.facts.busy.unwrap_or(1.0) - self.facts.collectives.unwrap_or(0.0)).max(0.0)
     }
 
-    /// How much shorter the kernels could get before a unit with this load held them up.
+    /// Returns how much shorter the kernels could get before a unit with this load held them up.
     fn headroom(&self, load: Option<f64>) -> f64 {
         self.work() - load.unwrap_or(0.0) / REACHABLE_PEAK_SHARE
     }

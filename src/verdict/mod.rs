@@ -1,4 +1,4 @@
-//! What binds a GPU, and what to change.
+//! This module decides what binds a GPU, and what to change.
 
 mod binding;
 mod facts;
@@ -15,7 +15,8 @@ pub use waterfall::{Level, Stage, waterfall};
 #[doc(hidden)]
 pub use crate::snapshot::{Cause, Loss, State, Verdict};
 
-/// `None` when too little is known. The windows that outlast a device's last reading are not enough.
+/// Returns `None` when too little is known. The windows that outlast a device's last reading are
+/// not enough.
 pub fn judge(device: &Device) -> Option<Verdict> {
     if !device.up {
         return None;

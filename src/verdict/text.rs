@@ -1,4 +1,4 @@
-//! A verdict's sentences.
+//! This module writes a verdict's sentences.
 
 use super::binding::{Binding, THROTTLING};
 use super::facts::Facts;

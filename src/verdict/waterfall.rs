@@ -1,4 +1,4 @@
-//! A GPU's time, from all of it down to the useful tensor work.
+//! This module computes a GPU's time, from all of it down to the useful tensor work.
 
 use serde::Serialize;
 
@@ -26,7 +26,7 @@ impl Level {
         }
     }
 
-    /// Where the time between the level above and this one goes.
+    /// Returns where the time between the level above and this one goes.
     pub fn lost_to(self) -> &'static str {
         match self {
             Self::Allocated => "nothing",
@@ -37,7 +37,7 @@ impl Level {
         }
     }
 
-    /// What gives the level, where it is not known.
+    /// Returns what gives the level, where it is not known.
     pub fn needs(self) -> &'static str {
         match self {
             Self::UsefulTensorWork => "the probe, and GEMMs of known shape",
@@ -49,11 +49,11 @@ impl Level {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Stage {
     pub level: Level,
-    /// Of the GPU's time.
+    /// This is the share of the GPU's time.
     pub share: Option<f64>,
-    /// Since the level above, where both are known.
+    /// This is the share lost since the level above, where both are known.
     pub lost: Option<f64>,
-    /// Computed from a model, not measured.
+    /// The share is computed from a model, not measured.
     pub model: bool,
 }
 

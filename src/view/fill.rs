@@ -1,8 +1,8 @@
-//! Fragment fill: useful multiply-adds over those issued to the tensor cores.
+//! Fragment fill is the useful multiply-adds over those issued to the tensor cores.
 
 use crate::kernel::{Shape, Tile};
 
-/// Needs the rows. Features and depth that are not known are taken to fill their tiles.
+/// The fill needs the rows. Features and depth that are not known are taken to fill their tiles.
 pub fn fragment_fill(shape: &Shape, tile: &Tile) -> Option<f64> {
     let [along_rows, along_features] = tile.cluster;
     let rows = axis(shape.rows?, tile.rows, along_rows) * f64::from(tile.rows) / f64::from(tile.issued_rows);
@@ -11,12 +11,12 @@ pub fn fragment_fill(shape: &Shape, tile: &Tile) -> Option<f64> {
     Some(rows * features * depth)
 }
 
-/// 2·M·N·K.
+/// Returns 2·M·N·K.
 pub fn useful_operations(shape: &Shape) -> Option<f64> {
     Some(2.0 * shape.complete()?.iter().product::<f64>() * f64::from(shape.batch))
 }
 
-/// The used share of an axis that is padded to whole groups of tiles.
+/// Returns the used share of an axis that is padded to whole groups of tiles.
 pub fn axis(size: u32, tile: u32, group: u32) -> f64 {
     let unit = f64::from(tile) * f64::from(group);
     f64::from(size) / ((f64::from(size) / unit).ceil() * unit)

@@ -1,13 +1,13 @@
-//! The time between kernels.
+//! This module computes the time between kernels.
 
 use hopper_protocol::Launch;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Gaps {
-    /// From the first start to the last end. Tracing sees only what is launched after it is on, so
-    /// the time before can hide a running graph.
+    /// The span runs from the first start to the last end. Tracing sees only what is launched after
+    /// it is on, so the time before can hide a running graph.
     pub span_ns: u64,
-    /// The part of the span in which no kernel ran.
+    /// This is the part of the span in which no kernel ran.
     pub idle_ns: u64,
 }
 

@@ -14,27 +14,27 @@ type ViewColumn = (&'static str, fn(&KernelViews) -> Option<f64>);
 /// Defines `KernelViews`, which ends with a field for each view that has a file in the table.
 macro_rules! kernel_views {
     ($($file:ident $column:literal)*) => {
-        /// Unknown is `None`.
+        /// An unknown value is `None`.
         #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
         pub struct KernelViews {
-            /// Demangled.
+            /// The name is demangled.
             pub name: String,
             pub family: Family,
             pub blocks: u64,
             pub sms: u32,
             pub blocks_per_sm: Option<u32>,
             pub theoretical_occupancy: Option<f64>,
-            /// Every resource that sets `blocks_per_sm`.
+            /// This holds every resource that sets `blocks_per_sm`.
             pub limiters: Vec<Limiter>,
             pub sm_coverage: Option<f64>,
-            /// As Nsight Compute counts them.
+            /// Waves are counted as Nsight Compute counts them.
             pub waves: Option<f64>,
             pub wave_efficiency: Option<f64>,
-            /// Token rows, output features and K of a GEMM.
+            /// These are token rows, output features and K of a GEMM.
             pub rows: Option<u64>,
             pub features: Option<u64>,
             pub depth: Option<u64>,
-            /// Token rows by features; for an unknown `token_axis`, M by N.
+            /// The tile is token rows by features, or M by N for an unknown `token_axis`.
             #[serde(default)]
             pub tile: Option<[u32; 2]>,
             #[serde(default)]

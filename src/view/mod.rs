@@ -1,4 +1,4 @@
-//! The views: pure functions from samples to ratios. No I/O.
+//! The views are pure functions from samples to ratios. They do no I/O.
 
 mod coverage;
 pub(crate) mod description;

@@ -1,4 +1,4 @@
-//! Theoretical occupancy: how many blocks of a kernel fit on an SM, and which resources say so.
+//! Theoretical occupancy says how many blocks of a kernel fit on an SM, and which resources say so.
 
 use hopper_protocol::{DeviceLimits, Kernel};
 use serde::{Deserialize, Serialize};
@@ -22,15 +22,16 @@ pub enum Limiter {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Occupancy {
     pub blocks_per_sm: u32,
-    /// The same if clusters could be placed anywhere, which is what Nsight Compute reports.
+    /// This many blocks would fit if clusters could be placed anywhere, which is what Nsight
+    /// Compute reports.
     pub blocks_per_sm_unclustered: u32,
-    /// Resident warps over the SM's most.
+    /// This is the ratio of resident warps to the SM's maximum.
     pub ratio: f64,
     pub limiters: Vec<Limiter>,
 }
 
-/// `None` for a launch that the device could not have run. Activity records lack `barriers`, the
-/// named barriers of a block.
+/// Returns `None` for a launch that the device could not have run. Activity records lack
+/// `barriers`, the named barriers of a block.
 pub fn occupancy(kernel: &Kernel, barriers: Option<u32>, device: &DeviceLimits) -> Option<Occupancy> {
     let warps = volume(kernel.block).div_ceil(WARP_THREADS);
     let warps_per_sm = u64::from(device.threads_per_sm) / WARP_THREADS;
@@ -57,7 +58,7 @@ pub fn occupancy(kernel: &Kernel, barriers: Option<u32>, device: &DeviceLimits) 
     })
 }
 
-/// The threads of a block, or the blocks of a grid or cluster.
+/// Returns the threads of a block, or the blocks of a grid or cluster.
 pub fn volume(dimensions: [u32; 3]) -> u64 {
     dimensions.into_iter().map(u64::from).fold(1, u64::saturating_mul)
 }

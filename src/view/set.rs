@@ -1,4 +1,4 @@
-//! Views as weighted means, so that they add up over kernels, windows, processes and GPUs.
+//! Views are weighted means, so that they add up over kernels, windows, processes and GPUs.
 
 use std::collections::BTreeMap;
 
@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::View;
 
-/// A weighted mean. Weights are seconds.
+/// A mean is weighted, and its weights are seconds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Mean {
     pub numerator: f64,
@@ -66,7 +66,7 @@ impl Views {
         self.0.retain(|&view, _| keep(view));
     }
 
-    /// The value of each known view.
+    /// Returns the value of each known view.
     pub fn values(&self) -> BTreeMap<View, f64> {
         self.iter().filter_map(|(view, mean)| Some((view, mean.value()?))).collect()
     }

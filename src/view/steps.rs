@@ -1,4 +1,5 @@
-//! The per-kernel views of a step report, in which a few timed steps stand for all that were counted.
+//! This module computes the per-kernel views of a step report, in which a few timed steps stand for
+//! all that were counted.
 //!
 //! Each timed step is weighted by the steps that it stands for, and the weights are scaled to add up
 //! to the number of timed steps. So the totals keep the size of what was traced, and the proportions of
@@ -66,8 +67,8 @@ impl<'a> Kind<'a> {
     }
 }
 
-/// The steps that each timed kind stands for, by its index: its own, and those of the untimed kinds
-/// whose rows are nearest to its.
+/// Returns the steps that each timed kind stands for, by its index: its own, and those of the
+/// untimed kinds whose rows are nearest to its.
 fn represented_counts(kinds: &[Kind]) -> BTreeMap<usize, f64> {
     let timed: Vec<_> = kinds.iter().enumerate().filter(|(_, kind)| !kind.timed.is_empty()).collect();
     let nearest = |rows: u32| {
@@ -112,7 +113,7 @@ fn count(kinds: &[Kind]) -> CountedSteps {
 /// Counts the share `kept` of the steps as traced. That share is rarely whole, so this takes every
 /// n-th step from a starting point that differs from report to report, and rare kinds get their due.
 fn thin(kinds: &[Kind], kept: f64, seed: u64, totals: &mut TraceTotals) {
-    /// A prime, so that a clock of any resolution gives evenly spread starting points.
+    /// This is a prime, so that a clock of any resolution gives evenly spread starting points.
     const STARTING_POINTS: u64 = 997;
     let mut carry = ((seed % STARTING_POINTS) as f64 + 0.5) / STARTING_POINTS as f64;
     let mut take = |steps: f64| {
@@ -135,14 +136,14 @@ fn thin(kinds: &[Kind], kept: f64, seed: u64, totals: &mut TraceTotals) {
     }
 }
 
-/// The weighted time of the steps. A timed step is slowed between its kernels, so only its time
-/// inside them is used. The rest is what the untouched steps of its kind took beyond that.
+/// This is the weighted time of the steps. A timed step is slowed between its kernels, so only its
+/// time inside them is used. The rest is what the untouched steps of its kind took beyond that.
 #[derive(Default)]
 struct Times {
     steady_seconds: f64,
-    /// The part of `steady_seconds` in which a kernel ran.
+    /// This is the part of `steady_seconds` in which a kernel ran.
     steady_busy_seconds: f64,
-    /// The kernel time of the kinds that never ran steadily, whose gaps are unknown.
+    /// This is the kernel time of the kinds that never ran steadily, whose gaps are unknown.
     other_busy_seconds: f64,
 }
 

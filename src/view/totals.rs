@@ -1,4 +1,4 @@
-//! The per-kernel views of many launches, added up.
+//! This module adds up the per-kernel views of many launches.
 
 use std::collections::BTreeMap;
 
@@ -7,22 +7,22 @@ use serde::{Deserialize, Serialize};
 use super::Views;
 use crate::kernel::{Family, Role, RowClass};
 
-/// The largest graph that vLLM captures by default.
+/// This is the largest graph that vLLM captures by default.
 pub(super) const MAX_DECODE_ROWS: u32 = 512;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct KernelTotals {
     pub seconds: f64,
     pub launches: u64,
-    /// The part of `seconds` spent in GEMM kernels, of known shape or not.
+    /// This is the part of `seconds` spent in GEMM kernels, of known shape or not.
     pub gemm_seconds: f64,
-    /// Weighted by kernel time.
+    /// The views are weighted by kernel time.
     pub views: Views,
-    /// 2·M·N·K of the GEMMs that have a fill.
+    /// This is 2·M·N·K of the GEMMs that have a fill.
     pub useful_operations: f64,
-    /// What those GEMMs issue to the tensor cores, padding included.
+    /// This is what those GEMMs issue to the tensor cores, padding included.
     pub issued_operations: f64,
-    /// The operands and results of those GEMMs.
+    /// These are the operands and results of those GEMMs.
     pub operand_bytes: f64,
 }
 
@@ -38,25 +38,26 @@ impl KernelTotals {
     }
 }
 
-/// One or more trace windows, in all and by one label at a time.
+/// This struct holds one or more trace windows, in all and by one label at a time.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct TraceTotals {
     pub sampled_seconds: f64,
-    /// The part of `sampled_seconds` that lay between kernels.
+    /// This is the part of `sampled_seconds` that lay between kernels.
     pub gap_seconds: f64,
     pub all: KernelTotals,
     pub by_role: BTreeMap<Role, KernelTotals>,
     pub by_family: BTreeMap<Family, KernelTotals>,
-    /// Only the kernels of steps whose row count is known.
+    /// This holds only the kernels of steps whose row count is known.
     pub by_rows: BTreeMap<RowClass, KernelTotals>,
-    /// Forward passes, by the class of their row count.
+    /// These are forward passes, by the class of their row count.
     pub steps: BTreeMap<RowClass, u64>,
-    /// The rows of those passes, added up.
+    /// These are the rows of those passes, added up.
     pub step_rows: u64,
-    /// The passes of at most 512 rows that have the rows of the pass before them in their window.
+    /// These are the passes of at most 512 rows that have the rows of the pass before them in their
+    /// window.
     #[serde(default)]
     pub decode_steps: u64,
-    /// Their rows, added up.
+    /// These are their rows, added up.
     #[serde(default)]
     pub decode_rows: u64,
     /// Only the default probe counts every step.
@@ -64,17 +65,17 @@ pub struct TraceTotals {
     pub counted: Option<CountedSteps>,
 }
 
-/// Every step that ran, timed or not.
+/// This struct counts every step that ran, timed or not.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct CountedSteps {
     pub launches: u64,
-    /// The forward passes, of known rows or not.
+    /// These are the forward passes, of known rows or not.
     pub steps: u64,
-    /// The passes whose rows are known, by their class.
+    /// These are the passes whose rows are known, by their class.
     pub by_rows: BTreeMap<RowClass, u64>,
-    /// The rows of those passes, added up.
+    /// These are the rows of those passes, added up.
     pub rows: u64,
-    /// The passes of at most 512 rows that follow one of the same kind.
+    /// These are the passes of at most 512 rows that follow one of the same kind.
     pub decode_steps: u64,
     pub decode_rows: u64,
 }
@@ -118,7 +119,8 @@ impl TraceTotals {
         }
     }
 
-    /// The mean rows of a step: of all steps where they are counted, or else of the traced ones.
+    /// Returns the mean rows of a step: of all steps where they are counted, or else of the traced
+    /// ones.
     pub fn rows_per_step(&self) -> Option<f64> {
         let counted = self.counted.as_ref().map(|counted| (counted.rows, counted.steps_with_rows()));
         let (rows, steps) =
@@ -144,14 +146,14 @@ impl TraceTotals {
         }
     }
 
-    /// Whether any GPU could have done this. A tenant's wild window would otherwise swamp the
-    /// running totals, to which real windows would then add nothing.
+    /// Returns whether any GPU could have done this. A tenant's wild window would otherwise swamp
+    /// the running totals, to which real windows would then add nothing.
     pub fn is_possible(&self) -> bool {
-        /// Per second: a hundred times an H200's peak in FP8.
+        /// This is a hundred times what an H200 does in a second at its peak in FP8.
         const MAX_OPERATIONS: f64 = 2e17;
         const MAX_CONCURRENT_KERNELS: f64 = 128.0;
         const MAX_ROWS: u64 = 1 << 32;
-        /// A day of ten million launches or rows a second.
+        /// This is a day of ten million launches or rows a second.
         const MAX_COUNTED: u64 = 1 << 40;
         const MAX_SECONDS: f64 = 86_400.0;
         let counted =

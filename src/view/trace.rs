@@ -1,4 +1,4 @@
-//! The per-kernel views of one trace window.
+//! This module computes the per-kernel views of one trace window.
 
 use std::collections::BTreeMap;
 
@@ -15,9 +15,9 @@ use crate::kernel::{Identity, Place, Role, RowClass, Structure, drop_borrowed_sh
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct TraceViews {
     pub totals: TraceTotals,
-    /// One entry per distinct kernel and role, the most time first.
+    /// This holds one entry per distinct kernel and role, the most time first.
     pub kernels: Vec<KernelSummary>,
-    /// The role of each launch of the window, in its order.
+    /// This holds the role of each launch of the window, in its order.
     pub roles: Vec<Role>,
     /// The shapes of the window's eager kernels were wrong, and have been left out.
     pub damaged: bool,
@@ -45,7 +45,7 @@ pub fn of_trace(window: &TraceWindow) -> TraceViews {
     TraceViews { roles, damaged, ..accumulator.finish(totals) }
 }
 
-/// Adds up the launches of each kernel in each place, and then takes their views.
+/// The accumulator adds up the launches of each kernel in each place, and then takes their views.
 pub(super) struct Accumulator<'a> {
     kernels: &'a [Kernel],
     identities: &'a [Identity],

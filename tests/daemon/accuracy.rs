@@ -1,4 +1,4 @@
-//! Counters by role and range counters, on recordings from an H200.
+//! These tests cover counters by role and range counters, on recordings from an H200.
 
 use hopper_exporter::kernel::Role;
 use hopper_exporter::recording::summarize;

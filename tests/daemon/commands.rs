@@ -1,4 +1,4 @@
-//! The command line, and a daemon on a machine with no GPU.
+//! These tests cover the command line, and a daemon on a machine with no GPU.
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;
@@ -57,7 +57,8 @@ fn control_commands_say_what_is_missing() {
     assert!(text(&daemon.control(&["pause", "--for", "2days"])).contains("24 hours"));
 }
 
-/// What the workload finds in `LD_PRELOAD` and in `CUDA_INJECTION64_PATH`, with PROBE for the probe's path.
+/// Returns what the workload finds in `LD_PRELOAD` and in `CUDA_INJECTION64_PATH`, with PROBE for
+/// the probe's path.
 fn variables_under_run(options: &[&str], variables: &[(&str, &str)]) -> String {
     let cache = tempfile::tempdir().unwrap();
     let mut run = command();

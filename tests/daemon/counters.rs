@@ -1,4 +1,4 @@
-//! PM sampling and its child process.
+//! These tests cover PM sampling and its child process.
 
 use std::path::Path;
 use std::time::Instant;

@@ -1,4 +1,4 @@
-//! The values that the text format leaves out.
+//! These tests cover the values that the text format leaves out.
 
 use hopper_exporter::export::metrics::{Families, Labels};
 

@@ -1,4 +1,4 @@
-//! A node of stand-in GPUs, and the repository's recordings.
+//! This module holds a node of stand-in GPUs, and the repository's recordings.
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
@@ -29,7 +29,7 @@ impl Fixture {
         self.folder.path().join("probe.sock")
     }
 
-    /// With the shortest periods, and no PM sampling.
+    /// Launches the daemon with the shortest periods, and no PM sampling.
     pub fn launch(&self, args: &[&str]) -> Launch {
         let launch = self.node.attach(Launch::new(args)).set("probe.socket", self.socket());
         let launch = self
@@ -44,7 +44,8 @@ impl Fixture {
             .set("counters.period", "1s")
     }
 
-    /// `hopper-exporter run` with these options, on GPU 0. The workload's words are still to come.
+    /// Prepares `hopper-exporter run` with these options, on GPU 0. The caller adds the workload's
+    /// command.
     pub fn run(&self, options: &[&str]) -> Command {
         let mut command = harness::command();
         command.arg("run").args(options).arg("--").env("CUDA_VISIBLE_DEVICES", uuid(0));
@@ -96,7 +97,7 @@ pub fn samples(path: &Path) -> Vec<Sample> {
     Reader::open(path).unwrap().collect::<Result<_, _>>().unwrap()
 }
 
-/// The first two layers of a real decode step with this many rows.
+/// Returns the first two layers of a real decode step with this many rows.
 pub fn short_window(rows: u32) -> TraceWindow {
     let first =
         samples(&recording(&format!("decode-{rows}"))).into_iter().find_map(|sample| match sample.event {
@@ -117,7 +118,8 @@ pub fn seeded(cases: u32) -> proptest::test_runner::Config {
     }
 }
 
-/// Edits that keep most of a JSON text's structure: each replaces one number, or one byte.
+/// Generates edits that keep most of a JSON text's structure: each replaces one number, or one
+/// byte.
 pub fn damage(text: &[u8], edits: &[(proptest::sample::Index, u8)]) -> Vec<u8> {
     const NUMBERS: [&str; 6] = ["0", "1", "4294967295", "18446744073709551615", "-1", "1e308"];
     let mut text = text.to_vec();

@@ -1,4 +1,4 @@
-//! The public names and values, on real recordings.
+//! These tests cover the public names and values, on real recordings.
 
 use std::collections::BTreeSet;
 use std::ffi::OsStr;

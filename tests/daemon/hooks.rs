@@ -62,7 +62,7 @@ impl Asker {
     fn start(fixture: &Fixture, way: &str, first: &str) -> (Self, Host) {
         let listener = UnixListener::bind(fixture.socket()).unwrap();
         let mut host = start_host(fixture, way, None);
-        host.order(first);
+        host.send(first);
         let mut asker = Self(BufReader::new(listener.accept().unwrap().0));
         assert_eq!(asker.receive(), Message::Hello { version: 2 });
         (asker, host)
@@ -133,10 +133,10 @@ fn every_step_of_every_thread_is_counted_however_the_driver_is_found() {
         let daemon = fixture.launch(&["serve"]).start();
         let mut host = start_host(&fixture, way, None);
         // A capture starts the probe. A step opens only at the thread's first launch.
-        host.order("tensor-maps 1");
+        host.send("tensor-maps 1");
         await_value(&daemon, "hopper_counted_steps_total", 0.0);
         // One thread runs a graph, one piecewise graphs, and one no graph. A thread's last step stays open.
-        host.order("threads 1001");
+        host.send("threads 1001");
         await_value(&daemon, "hopper_counted_steps_total", 3000.0);
         let scrape = daemon.scrape();
         assert_eq!(on_gpu(&scrape, "hopper_counted_step_rows_sum", 0), Some(24_000.0), "{way}");
@@ -145,8 +145,8 @@ fn every_step_of_every_thread_is_counted_however_the_driver_is_found() {
         assert!(launches.abs_diff(3000 * KERNELS_PER_STEP) <= 1, "{way}: {launches}");
         let traced = on_gpu(&scrape, "hopper_step_rows_count", 0).unwrap();
         assert!((1.0..300.0).contains(&traced), "{way}: {traced} steps were timed");
-        assert_eq!(host.order("count legacy-stamps") == 0, way == "per-thread", "{way}");
-        assert_eq!(host.order("count graphs"), 0, "{way}: a clone outlived its graph");
+        assert_eq!(host.send("count legacy-stamps") == 0, way == "per-thread", "{way}");
+        assert_eq!(host.send("count graphs"), 0, "{way}: a clone outlived its graph");
         host.finish();
     }
 }
@@ -184,19 +184,19 @@ fn the_daemon_gets_views_roles_and_gaps() {
     let fixture = one_gpu();
     let mut host = start_host(&fixture, "v2", None);
     // The daemon is absent at the capture.
-    host.order("graph 1");
+    host.send("graph 1");
     let daemon = fixture.launch(&["serve"]).start();
     await_value(&daemon, "hopper_fragment_fill_ratio", 0.125);
     await_value(&daemon, "hopper_role_known_ratio", 1.0);
     // The kernels take 0.3 ms of a step that lasts over a millisecond.
     daemon.until(|scrape| on_gpu(scrape, "hopper_kernel_gap_ratio", 0).is_some_and(|gap| gap > 0.7));
-    host.order("eager 4");
+    host.send("eager 4");
     await_value(&daemon, "hopper_fragment_fill_ratio", 0.5);
     drop(daemon);
     let daemon = fixture.launch(&["serve"]).start();
-    host.order("slow-graph 2");
+    host.send("slow-graph 2");
     await_value(&daemon, "hopper_fragment_fill_ratio", 0.25);
-    assert_eq!(host.order("fork 100"), 0);
+    assert_eq!(host.send("fork 100"), 0);
     host.finish();
     await_state(&daemon, "probe", 0, "absent", "no workload");
 }
@@ -206,8 +206,8 @@ fn a_rare_kind_of_step_is_timed_too() {
     let fixture = one_gpu();
     let daemon = fixture.launch(&["serve"]).start();
     let mut host = start_host(&fixture, "v2", None);
-    host.order("graph 8");
-    host.order("prefill-every 20");
+    host.send("graph 8");
+    host.send("prefill-every 20");
     daemon.until(|scrape| scrape.all("hopper_rows_fragment_fill_ratio", &[]).len() == 2);
     host.finish();
 }
@@ -217,10 +217,10 @@ fn an_updated_graph_runs_untouched() {
     let fixture = one_gpu();
     let (mut asker, mut host) = Asker::start(&fixture, "v2", "graph 8");
     asker.timed_step(KERNELS_PER_STEP);
-    host.order("update 3");
-    let clones = host.order("count clone-launches");
+    host.send("update 3");
+    let clones = host.send("count clone-launches");
     asker.await_problem("updates its graphs");
-    assert_eq!((host.order("count clone-launches"), host.order("count graphs")), (clones, 1));
+    assert_eq!((host.send("count clone-launches"), host.send("count graphs")), (clones, 1));
     host.finish();
 }
 
@@ -234,17 +234,17 @@ fn a_step_that_cannot_be_timed_is_counted_and_the_host_notices_nothing() {
     ] {
         let fixture = one_gpu();
         let (mut asker, mut host) = Asker::start(&fixture, "v2", first);
-        host.order(fault);
+        host.send(fault);
         asker.await_problem(reason);
-        assert_eq!(host.order("count clone-launches"), 0, "{fault}");
+        assert_eq!(host.send("count clone-launches"), 0, "{fault}");
         host.finish();
     }
     for (fault, reason) in [("cuModuleLoadData", "did not load"), ("cuGraphClone", "could not be cloned")] {
         let fixture = one_gpu();
         let daemon = fixture.launch(&["serve"]).start();
         let mut host = start_host(&fixture, "v2", None);
-        host.order(&format!("fail {fault}"));
-        host.order("graph 8");
+        host.send(&format!("fail {fault}"));
+        host.send("graph 8");
         await_state(&daemon, "probe", 0, "degraded", reason);
         let scrape = daemon.until(|scrape| on_gpu(scrape, "hopper_counted_steps_total", 0) > Some(0.0));
         assert!(!scrape.has("hopper_fragment_fill_ratio") && !scrape.has("hopper_kernel_gap_ratio"));
@@ -258,7 +258,7 @@ fn a_clone_that_fails_in_its_launch_leaves_the_work_done_once() {
         let fixture = one_gpu();
         let (mut asker, mut host) = Asker::start(&fixture, "v2", "graph 8");
         asker.timed_step(KERNELS_PER_STEP);
-        host.order(&format!("fail {fault}"));
+        host.send(&format!("fail {fault}"));
         asker.report_when(|report| report.kinds.iter().any(|kind| kind.count > 10 && kind.timed.is_empty()));
         host.finish();
     }
@@ -269,9 +269,9 @@ fn a_launch_in_another_stream_waits_for_the_clone() {
     let fixture = one_gpu();
     let (mut asker, mut host) = Asker::start(&fixture, "v2", "graph 8");
     asker.timed_step(KERNELS_PER_STEP);
-    assert_eq!(host.order("count event-waits"), 0);
-    host.order("switch-after-clone 64");
-    assert_eq!(host.order("count event-waits"), 1);
+    assert_eq!(host.send("count event-waits"), 0);
+    host.send("switch-after-clone 64");
+    assert_eq!(host.send("count event-waits"), 1);
     host.finish();
 }
 
@@ -280,9 +280,9 @@ fn timing_goes_on_after_the_device_is_reset() {
     let fixture = one_gpu();
     let daemon = fixture.launch(&["serve"]).start();
     let mut host = start_host(&fixture, "v2", None);
-    host.order("graph 1");
+    host.send("graph 1");
     await_value(&daemon, "hopper_fragment_fill_ratio", 0.125);
-    host.order("reset 4");
+    host.send("reset 4");
     await_value(&daemon, "hopper_fragment_fill_ratio", 0.5);
     host.finish();
 }
@@ -292,7 +292,7 @@ fn launches_that_are_no_model_are_timed_in_stretches_with_their_tensor_maps() {
     let fixture = one_gpu();
     let (mut asker, mut host) = Asker::start(&fixture, "v2", "tensor-maps 1");
     let report = std::thread::scope(|scope| {
-        scope.spawn(|| host.order("tensor-maps 20000"));
+        scope.spawn(|| host.send("tensor-maps 20000"));
         asker.report_when(|report| report.kinds.iter().any(|kind| !kind.timed.is_empty()))
     });
     assert!(report.kinds.iter().all(|kind| !kind.forward_pass));
@@ -305,12 +305,12 @@ fn launches_that_are_no_model_are_timed_in_stretches_with_their_tensor_maps() {
 fn nothing_is_timed_or_logged_unless_a_daemon_asks() {
     let fixture = one_gpu();
     let (mut asker, mut host) = Asker::start(&fixture, "v2", "graph 8");
-    eventually(|| (host.order("count steps") > 300).then_some(())).unwrap();
-    assert_eq!((host.order("count legacy-stamps"), host.order("logging")), (0, 0));
+    eventually(|| (host.send("count steps") > 300).then_some(())).unwrap();
+    assert_eq!((host.send("count legacy-stamps"), host.send("logging")), (0, 0));
     asker.ask(Request::Steps { millis: 200 });
-    assert_eq!(host.order("count graphs"), 3);
+    assert_eq!(host.send("count graphs"), 3);
     // The request runs out, and the stamped clone is freed. The template stays.
-    eventually(|| (host.order("count graphs") == 2 && host.order("logging") == 0).then_some(())).unwrap();
+    eventually(|| (host.send("count graphs") == 2 && host.send("logging") == 0).then_some(())).unwrap();
     host.finish();
 }
 
@@ -318,7 +318,7 @@ fn nothing_is_timed_or_logged_unless_a_daemon_asks() {
 fn an_earlier_daemon_gets_a_window_on_the_hosts_clock() {
     let fixture = one_gpu();
     let (mut asker, mut host) = Asker::start(&fixture, "v2", "graph 8");
-    eventually(|| (host.order("count steps") > 50).then_some(())).unwrap();
+    eventually(|| (host.send("count steps") > 50).then_some(())).unwrap();
     let asked = UNIX_EPOCH.elapsed().unwrap().as_nanos() as u64;
     let [Message::Trace(window)] = &asker.ask(Request::Trace { millis: 500 })[..] else {
         panic!("no window")
@@ -336,7 +336,7 @@ fn counters_by_role_get_their_trace_and_range_counters_name_their_remedy() {
     let launch = fixture.sampling(&["record", file.to_str().unwrap(), "--listen", "127.0.0.1:0"]);
     let recorder = launch.set("range.enabled", "true").start();
     let mut host = start_host(&fixture, "v2", None);
-    host.order("graph 8");
+    host.send("graph 8");
     await_value(&recorder, "hopper_fragment_fill_ratio", 1.0);
     let has_trace =
         |event: &Event| matches!(event, Event::RoleCounters { window, .. } if !window.launches.is_empty());
@@ -350,12 +350,12 @@ fn it_lives_beside_another_hook_and_counts_each_launch_once() {
     let fixture = one_gpu();
     let daemon = fixture.launch(&["serve"]).start();
     let mut host = start_host(&fixture, "dlsym", Some("libother.so"));
-    host.order("tensor-maps 1");
+    host.send("tensor-maps 1");
     await_value(&daemon, "hopper_counted_steps_total", 0.0);
-    host.order("threads 201");
+    host.send("threads 201");
     await_value(&daemon, "hopper_counted_steps_total", 600.0);
     // Clones go through the other hook too.
-    assert_eq!(host.order("other-hook"), 201 * 6);
+    assert_eq!(host.send("other-hook"), 201 * 6);
     host.finish();
 }
 

@@ -1,4 +1,4 @@
-//! The real binary and the real probe, on stand-in libraries and on recordings.
+//! These tests run the real binary and the real probe, on stand-in libraries and on recordings.
 
 mod accuracy;
 mod commands;

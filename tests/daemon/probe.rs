@@ -1,4 +1,5 @@
-//! The real CUPTI tracer, loaded by `run --cupti` into a process that uses the stand-ins.
+//! These tests cover the real CUPTI tracer, loaded by `run --cupti` into a process that uses the
+//! stand-ins.
 
 use std::path::Path;
 
@@ -18,7 +19,7 @@ fn compile(fixture: &Fixture, source: &str, output: &Path, options: &[&str]) {
 fn start_host(fixture: &Fixture, first: Option<&str>) -> Host {
     let program = fixture.folder.path().join("host");
     if !program.exists() {
-        // As PyTorch is linked: the probe must get past imports that are read-only.
+        // The host is linked as PyTorch is, so the probe must get past imports that are read-only.
         compile(fixture, "host.c", &program, &["-ldl", "-Wl,-z,relro,-z,now"]);
     }
     let mut command = fixture.run(&["--cupti"]);
@@ -42,12 +43,12 @@ fn shapes_come_from_captures_and_from_eager_calls() {
     let fixture = one_gpu();
     let mut host = start_host(&fixture, None);
     // The daemon is absent at the capture.
-    host.order("graph 1");
+    host.send("graph 1");
     let daemon = fixture.launch(&["serve"]).start();
     await_fill(&daemon, 0.125);
-    host.order("eager 4");
+    host.send("eager 4");
     await_fill(&daemon, 0.5);
-    host.order("graph 8");
+    host.send("graph 8");
     await_fill(&daemon, 1.0);
     host.finish();
     await_state(&daemon, "probe", 0, "absent", "no workload");
@@ -58,9 +59,9 @@ fn shapes_come_from_captures_and_from_eager_calls() {
 fn data_flows_again_after_the_daemon_is_killed_inside_a_window() {
     let fixture = one_gpu();
     let mut host = start_host(&fixture, None);
-    host.order("graph 2");
+    host.send("graph 2");
     let first = fixture.launch(&["serve"]).start();
-    host.order("await-window");
+    host.send("await-window");
     drop(first);
     await_fill(&fixture.launch(&["serve"]).start(), 0.25);
     host.finish();
@@ -71,13 +72,13 @@ fn a_window_may_hold_a_capture_a_fork_and_an_exit() {
     let fixture = one_gpu();
     let daemon = fixture.launch(&["serve"]).start();
     let mut host = start_host(&fixture, None);
-    host.order("await-window");
+    host.send("await-window");
     // It would outlast the window, and the stand-in ends the host if tracing is toggled meanwhile.
-    host.order("slow-graph 4");
+    host.send("slow-graph 4");
     await_fill(&daemon, 0.5);
-    host.order("await-window");
-    assert_eq!(host.order("fork 200"), 0);
-    host.order("await-window");
+    host.send("await-window");
+    assert_eq!(host.send("fork 200"), 0);
+    host.send("await-window");
     host.finish();
 }
 
@@ -86,9 +87,9 @@ fn a_profiler_gets_cupti_even_inside_a_window() {
     let fixture = one_gpu();
     let daemon = fixture.launch(&["serve"]).start();
     let mut host = start_host(&fixture, None);
-    host.order("eager 8");
-    host.order("await-window");
-    assert_eq!(host.order("profiler"), 0, "its subscription failed, or tracing was left on");
+    host.send("eager 8");
+    host.send("await-window");
+    assert_eq!(host.send("profiler"), 0, "its subscription failed, or tracing was left on");
     await_state(&daemon, "probe", 0, "absent", "another profiler");
     host.finish();
 }
@@ -112,7 +113,7 @@ fn two_processes_add_up_and_have_no_range_window() {
     let daemon = fixture.launch(&["serve"]).set("range.enabled", "true").start();
     let hosts = ["eager 1", "eager 8"].map(|order| {
         let mut host = start_host(&fixture, None);
-        host.order(order);
+        host.send(order);
         host
     });
     daemon.until(|scrape| {
@@ -128,7 +129,7 @@ fn a_range_window_gives_every_stall_reason_or_says_why_not() {
     let fixture = one_gpu();
     let daemon = fixture.launch(&["serve"]).set("range.enabled", "true").set("range.window", "50ms").start();
     let mut host = start_host(&fixture, None);
-    host.order("graph 8");
+    host.send("graph 8");
     await_fill(&daemon, 1.0);
     fixture.libraries.set_fault("unprivileged");
     assert!(text(&daemon.control(&["range"])).contains("no privilege"));
@@ -147,7 +148,7 @@ fn a_profiler_that_is_loaded_later_gets_cupti_with_no_daemon() {
     let fixture = one_gpu();
     compile(&fixture, "profiler.c", &fixture.libraries.folder.join("libprofiler.so"), &["-shared", "-fPIC"]);
     let mut host = start_host(&fixture, None);
-    assert_eq!(host.order("late-profiler"), 0);
+    assert_eq!(host.send("late-profiler"), 0);
     host.finish();
 }
 
@@ -157,7 +158,7 @@ fn a_role_window_has_every_sample_in_order_and_a_trace() {
     let file = fixture.folder.path().join("roles.gz");
     let recorder = fixture.sampling(&["record", file.to_str().unwrap(), "--listen", "127.0.0.1:0"]).start();
     let mut host = start_host(&fixture, None);
-    host.order("graph 8");
+    host.send("graph 8");
     await_fill(&recorder, 1.0);
     let found = eventually(|| {
         samples(&file).into_iter().find_map(|sample| match sample.event {
@@ -175,12 +176,12 @@ fn a_role_window_has_every_sample_in_order_and_a_trace() {
 fn it_traces_only_in_the_windows_that_it_is_asked_for() {
     let fixture = one_gpu();
     let mut host = start_host(&fixture, None);
-    host.order("eager 8");
-    assert_eq!(host.order("traced-steps 300"), 0);
+    host.send("eager 8");
+    assert_eq!(host.send("traced-steps 300"), 0);
     let _daemon = fixture.launch(&["serve"]).set("probe.period", "1h").set("probe.window", "1s").start();
-    host.order("await-window");
-    host.order("await-rest");
-    assert_eq!(host.order("traced-steps 300"), 0);
+    host.send("await-window");
+    host.send("await-rest");
+    assert_eq!(host.send("traced-steps 300"), 0);
     host.finish();
 }
 
@@ -189,8 +190,8 @@ fn a_profiler_that_starts_inside_a_capture_finds_tracing_off() {
     let fixture = one_gpu();
     let daemon = fixture.launch(&["serve"]).set("probe.period", "10s").set("probe.window", "2s").start();
     let mut host = start_host(&fixture, None);
-    host.order("await-window");
-    assert_eq!(host.order("profiler-in-capture"), 0);
+    host.send("await-window");
+    assert_eq!(host.send("profiler-in-capture"), 0);
     await_state(&daemon, "probe", 0, "absent", "another profiler");
     host.finish();
 }
@@ -200,11 +201,11 @@ fn a_profiler_ends_a_range_pass() {
     let fixture = one_gpu();
     let daemon = fixture.launch(&["serve"]).set("range.enabled", "true").set("range.window", "2s").start();
     let mut host = start_host(&fixture, None);
-    host.order("graph 8");
+    host.send("graph 8");
     await_fill(&daemon, 1.0);
     std::thread::scope(|scope| {
         let range = scope.spawn(|| daemon.control(&["range"]));
-        assert_eq!(host.order("profiler-in-range"), 0, "the pass was left running");
+        assert_eq!(host.send("profiler-in-range"), 0, "the pass was left running");
         assert!(text(&range.join().unwrap()).contains("starting a profiler"));
     });
     host.finish();
@@ -215,9 +216,9 @@ fn a_failed_end_of_a_capture_ends_no_other() {
     let fixture = one_gpu();
     let daemon = fixture.launch(&["serve"]).start();
     let mut host = start_host(&fixture, None);
-    host.order("await-window");
+    host.send("await-window");
     // The stand-in ends the host if a window starts during the capture.
-    host.order("graph-with-failed-end 4");
+    host.send("graph-with-failed-end 4");
     await_fill(&daemon, 0.5);
     host.finish();
 }

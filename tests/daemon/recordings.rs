@@ -1,4 +1,4 @@
-//! Recording, replaying, and files that are damaged.
+//! These tests cover recording, replaying, and files that are damaged.
 
 use std::fs;
 use std::io::{Cursor, Read, Write};

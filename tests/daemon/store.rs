@@ -1,4 +1,4 @@
-//! The store on a clock of the test's own: expiry, pods, and bounds.
+//! These tests cover the store on a clock of the test's own: expiry, pods, and bounds.
 
 use hopper_exporter::export::metrics;
 use hopper_exporter::sample::{

@@ -1,4 +1,4 @@
-//! The probe socket, with this process as a tenant that breaks the rules.
+//! These tests cover the probe socket, with this process as a tenant that breaks the rules.
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::os::unix::net::UnixStream;
@@ -44,7 +44,7 @@ fn fixture() -> Fixture {
     Fixture::new(scenario)
 }
 
-/// A long period, so that one window stands through a test.
+/// The period is long, so that one window stands through a test.
 fn start(fixture: &Fixture) -> Daemon {
     fixture.launch(&["serve"]).set("probe.period", "1h").start()
 }

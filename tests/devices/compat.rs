@@ -1,4 +1,5 @@
-//! dcgm-exporter's series. The names, types and units are those of its `etc/default-counters.csv` at 4.8.2.
+//! These tests cover dcgm-exporter's series. The names, types and units are those of its
+//! `etc/default-counters.csv` at 4.8.2.
 
 use std::collections::BTreeMap;
 

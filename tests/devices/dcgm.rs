@@ -1,4 +1,4 @@
-//! What holds for DCGM alone: its engine, and the replies that it can give.
+//! These tests cover what holds for DCGM alone: its engine, and the replies that it can give.
 
 use standin_nvml::{Driver, Engine, Scenario};
 

@@ -1,4 +1,4 @@
-//! GPUs and drivers that hang, vanish and come back.
+//! These tests cover GPUs and drivers that hang, vanish and come back.
 
 use std::collections::BTreeMap;
 use std::process::Command;

@@ -1,4 +1,4 @@
-//! A daemon on a stand-in node, and questions about its scrapes.
+//! This module holds a daemon on a stand-in node, and questions about its scrapes.
 
 use harness::{Daemon, Launch, Scrape};
 use standin_nvml::{Node, Scenario, uuid};
@@ -7,7 +7,8 @@ pub const UP: &str = "hopper_gpu_up";
 pub const SM_ACTIVE: &str = "hopper_sm_active_ratio";
 pub const POWER: &str = "hopper_power_watts";
 
-/// For tests that assert on every scrape: a stall of a loaded machine must not outlast three of these.
+/// This interval is for tests that assert on every scrape: a stall of a loaded machine must not
+/// outlast three of these.
 pub const LONG_INTERVAL: (&str, &str) = ("interval", "2s");
 
 #[derive(Clone, Copy, PartialEq)]
@@ -72,7 +73,7 @@ impl Fixture {
     }
 }
 
-/// The one series of a GPU itself, not of its instances.
+/// Returns the one series of a GPU itself, not of its instances.
 #[track_caller]
 pub fn of(scrape: &Scrape, name: &str, gpu: u32) -> Option<f64> {
     let mut all = scrape.all(name, &[("uuid", &uuid(gpu))]);

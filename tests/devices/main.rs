@@ -1,4 +1,4 @@
-//! The real binary on stand-in NVML and DCGM libraries.
+//! These tests run the real binary on stand-in NVML and DCGM libraries.
 
 /// Runs each of these functions once through either library.
 macro_rules! through_both {

@@ -1,4 +1,4 @@
-//! MIG: one series per thing measured, and re-slicing while the daemon runs.
+//! These tests cover MIG: one series per thing measured, and re-slicing while the daemon runs.
 
 use harness::Scrape;
 use standin_nvml::{Instance, Scenario, mig_uuid};

@@ -1,4 +1,4 @@
-//! What holds for NVML alone: its calls, its threads and its library.
+//! These tests cover what holds for NVML alone: its calls, its threads and its library.
 
 use harness::Launch;
 use hopper_exporter::recording::Reader;
@@ -87,7 +87,7 @@ fn a_gpu_that_hangs_from_the_start_holds_up_no_other() {
     fixture.active(2);
 }
 
-/// Each device's first reading.
+/// Returns each device's first reading.
 fn first_readings(scenario: Scenario) -> Vec<Reading> {
     let node = Node::new(scenario);
     let folder = tempfile::tempdir().unwrap();

@@ -1,4 +1,4 @@
-//! What a healthy node gives, and what odd values cost.
+//! These tests cover what a healthy node gives, and what odd values cost.
 
 use standin_nvml::Quantity::*;
 use standin_nvml::{Answer, Gpu, Scenario, uuid};

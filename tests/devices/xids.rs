@@ -1,4 +1,4 @@
-//! XIDs, and what they leave behind.
+//! These tests cover XIDs, and what they leave behind.
 
 use harness::Scrape;
 use standin_nvml::Quantity::{
@@ -22,7 +22,7 @@ fn count(scrape: &Scrape, gpu: &str, code: &str) -> Option<f64> {
     scrape.value(XIDS, &[("gpu", gpu), ("xid", code)])
 }
 
-/// Once the library has been opened again, and has had time to watch for XIDs.
+/// Returns once the library has been opened again, and has had time to watch for XIDs.
 fn reopened(fixture: &Fixture) -> Scrape {
     fixture.daemon.until(|_| fixture.node.count("nvmlInit_v2") + fixture.node.count("dcgmInit") >= 2);
     fixture.rounds(3, |_| {})

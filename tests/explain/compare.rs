@@ -2,7 +2,7 @@ use hopper_exporter::kernel::RowClass;
 
 use crate::*;
 
-/// A second of decode in so many steps.
+/// Makes a second of decode in so many steps.
 fn stepping(index: u32, steps: u64, rows: u64) -> Device {
     let mut device = gpu(index, DECODE);
     let trace = device.trace.get_or_insert_default();

@@ -1,4 +1,4 @@
-//! `explain`, run as a user runs it.
+//! These tests cover `explain`, run as a user runs it.
 
 mod compare;
 mod daemon;
@@ -36,7 +36,7 @@ fn error(args: &[&str]) -> String {
     String::from_utf8(output.stderr).unwrap()
 }
 
-/// A GPU that NVML alone reads: the `nvidia-smi` number, SM active, tensor and DRAM.
+/// Makes a GPU that NVML alone reads: the `nvidia-smi` number, SM active, tensor and DRAM.
 fn gpu(index: u32, values: [f64; 4]) -> Device {
     let views = [View::GpuUtilization, View::SmActive, View::TensorActive, View::DramBandwidth];
     let gpu = Gpu {
@@ -54,7 +54,7 @@ fn gpu(index: u32, values: [f64; 4]) -> Device {
 const DECODE: [f64; 4] = [0.99, 0.61, 0.026, 0.60];
 const PREFILL: [f64; 4] = [1.0, 0.96, 0.77, 0.21];
 
-/// A saved `/report.json`.
+/// This is a saved `/report.json`.
 struct Report(NamedTempFile);
 
 impl Report {

@@ -2,7 +2,7 @@ use serde_json::{Value, json};
 
 use crate::*;
 
-/// An event each second, on one GPU.
+/// Makes an event each second, on one GPU.
 fn recording(events: impl IntoIterator<Item = Value>) -> NamedTempFile {
     let periods = json!({ "interval": 1, "counters": 10, "roles": 0, "probe": 10, "range": 0 });
     let header =

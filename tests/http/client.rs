@@ -1,4 +1,4 @@
-//! An HTTP client that shows what is on the wire.
+//! This module holds an HTTP client that shows what is on the wire.
 
 use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader, ErrorKind, Read, Result, Write};

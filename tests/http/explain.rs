@@ -1,4 +1,4 @@
-//! `explain` as a client of a guarded daemon.
+//! These tests cover `explain` as a client of a guarded daemon.
 
 use crate::pki::{Authority, MUTUAL, TLS};
 use crate::{launch, users};

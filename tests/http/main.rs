@@ -1,4 +1,4 @@
-//! The HTTP server of the real binary.
+//! These tests cover the HTTP server of the real binary.
 
 mod auth;
 mod client;
@@ -11,7 +11,7 @@ mod tls;
 
 use harness::{Daemon, Launch, eventually};
 
-/// A daemon with this web configuration, and these files beside it.
+/// Makes a daemon with this web configuration, and these files beside it.
 fn launch(web: &str, files: &[(&str, &str)]) -> Launch {
     let launch = Launch::new(["serve"]);
     for (name, text) in files.iter().chain(&[("web.yml", web)]) {

@@ -1,4 +1,4 @@
-//! Certificates made for one test, and a TLS client that uses them.
+//! This module holds certificates made for one test, and a TLS client that uses them.
 
 use std::net::TcpStream;
 use std::sync::Arc;
@@ -33,12 +33,12 @@ impl Authority {
         self.0.pem()
     }
 
-    /// What `openssl req -x509` makes: a CA's certificate, used as a server's.
+    /// Makes what `openssl req -x509` makes: a CA's certificate, used as a server's.
     pub fn identity(&self) -> Identity {
         Identity { certificate: self.pem(), key: self.0.key().serialize_pem() }
     }
 
-    /// For a DNS name, an IP address or a URI.
+    /// Issues a certificate for a DNS name, an IP address or a URI.
     pub fn issue(&self, name: &str) -> Identity {
         let mut params = CertificateParams::new([name.to_owned()]).unwrap();
         if name.contains("://") {
@@ -48,7 +48,8 @@ impl Authority {
         Identity { certificate: params.signed_by(&key, &self.0).unwrap().pem(), key: key.serialize_pem() }
     }
 
-    /// A daemon that has `server.crt`, `server.key` and `ca.crt` beside its web configuration.
+    /// Makes a daemon that has `server.crt`, `server.key` and `ca.crt` beside its web
+    /// configuration.
     pub fn launch(&self, web: &str) -> harness::Launch {
         let server = self.issue("127.0.0.1");
         crate::launch(

@@ -4,7 +4,7 @@ use hopper_protocol::{DeviceLimits, GemmCall, Kernel, TensorMap};
 
 use crate::window::{H200, Trace, alone, assert_near, call, kernel, nvjet, views, views_on};
 
-/// The kernel as every projection of three layers, whose rows only the norms' grids tell.
+/// Makes the kernel as every projection of three layers, whose rows only the norms' grids tell.
 fn in_step(gemm: &Kernel, rows: u32) -> KernelViews {
     // DeepGEMM's names hold the weight's shape.
     let weight = |features: u32, depth: u32| {
@@ -14,7 +14,7 @@ fn in_step(gemm: &Kernel, rows: u32) -> KernelViews {
     let mut trace = Trace::default();
     for _ in 0..3 {
         trace.add(kernel("norm", rows), Role::Other).add(weight(6144, 4096), Role::Qkv);
-        // A norm of each head.
+        // This is a norm of each head.
         trace.add(kernel("norm", rows * 32), Role::Other).add(kernel("fa3", 132), Role::Attention);
         for (features, depth, role) in
             [(4096, 4096, Role::OProj), (28_672, 4096, Role::GateUp), (4096, 14_336, Role::Down)]
@@ -109,7 +109,7 @@ fn gemms_that_bypass_cublas_take_the_rows_of_their_step() {
         ("deep_gemm_swapped", 8, Axis::N, 0.5),
         ("vllm_fp8_swapped", 8, Axis::N, 0.5),
         ("vllm_fp8", 96, Axis::M, 0.75),
-        // A cluster of two along M.
+        // The kernel has a cluster of two along M.
         ("vllm_fp8", 160, Axis::M, 160.0 / 256.0),
         ("vllm_blockwise", 8, Axis::M, 8.0 / 128.0),
         ("machete", 4, Axis::N, 0.25),

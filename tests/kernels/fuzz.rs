@@ -34,7 +34,7 @@ const PIECES: &[&str] = &[
     "-",
 ];
 
-/// A text with some stretches replaced.
+/// Returns a text with some stretches replaced.
 fn damaged(texts: Vec<&'static str>) -> impl Strategy<Value = String> {
     (select(texts), vec((any::<Index>(), 0..6_usize, select(PIECES)), 0..4)).prop_map(|(text, edits)| {
         let mut text: Vec<char> = text.chars().collect();

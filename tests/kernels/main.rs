@@ -1,4 +1,5 @@
-//! What the exporter knows about kernels: names, fill, occupancy, roles and steps.
+//! These tests cover what the exporter knows about kernels: names, fill, occupancy, roles and
+//! steps.
 
 mod fill;
 mod fuzz;

@@ -1,7 +1,7 @@
 use hopper_exporter::kernel::Identity;
 use hopper_protocol::{Kernel, MAX_NAME_BYTES};
 
-/// Key, family, work, tile, name.
+/// Each row has a key, a family, a kind of work, a tile and a name.
 pub fn table() -> impl Iterator<Item = [&'static str; 5]> {
     let lines = include_str!("../data/kernels/names.tsv").lines().filter(|line| !line.starts_with('#'));
     lines.map(|line| line.split('\t').collect::<Vec<_>>().try_into().unwrap())

@@ -1,4 +1,4 @@
-//! Each formula against a slower way to the same number, and its bounds.
+//! These tests check each formula against a slower way to the same number, and its bounds.
 
 use hopper_exporter::view::{View, of_trace};
 use hopper_protocol::{DeviceLimits, GemmCall, Kernel, Launch};

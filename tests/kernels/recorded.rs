@@ -1,4 +1,4 @@
-//! A thousand launches each from windows traced on an H200, cut mid-layer.
+//! These tests use a thousand launches each from windows traced on an H200, cut mid-layer.
 
 use hopper_exporter::kernel::{Role, RowClass};
 use hopper_exporter::view::{View, of_trace};
@@ -6,7 +6,7 @@ use hopper_protocol::TraceWindow;
 
 use crate::names::assert_demangled;
 
-/// The features and K of a model's weights, from its configuration.
+/// These are the features and K of a model's weights, from its configuration.
 type Weights = &'static [(u64, u64, Role)];
 
 const REFERENCE: Weights = &[

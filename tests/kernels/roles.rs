@@ -33,7 +33,7 @@ struct Model {
     graphs: Graphs,
     parallel: bool,
     matmul_attention: bool,
-    /// The kernel of the projections, where it is not cuBLAS's.
+    /// This is the kernel of the projections, where it is not cuBLAS's.
     quantized: Option<&'static str>,
 }
 
@@ -58,10 +58,10 @@ const MODELS: [Model; 13] = [
     Model { fused: false, ..LLAMA },
     // Every attention projection has the same shape.
     Model { fused: false, keys: 4096, graphs: Graphs::Whole, ..LLAMA },
-    // Qwen3-0.6B, whose queries are wider than the model, and its keys as wide.
+    // This is Qwen3-0.6B, whose queries are wider than the model, and its keys as wide.
     Model { fused: false, hidden: 1024, queries: 2048, keys: 1024, inner: 3072, ..LLAMA },
     Model { fused: false, matmul_attention: true, ..LLAMA },
-    // One of eight ranks of Llama-70B.
+    // This is one of eight ranks of Llama-70B.
     Model {
         parallel: true,
         hidden: 8192,
@@ -84,7 +84,7 @@ impl Model {
         let mut trace = Trace::default();
         let mut graphs = 1..;
         for &rows in steps {
-            // The rotary angles.
+            // This GEMM computes the rotary angles.
             trace.add(Kernel { gemm: Some(call(rows, 64, 1)), ..kernel("gemv", 1) }, Other);
             trace.graph = if self.graphs == Graphs::None { 0 } else { graphs.next().unwrap() };
             for _ in 0..LAYERS {

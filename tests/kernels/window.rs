@@ -1,4 +1,4 @@
-//! Builds trace windows.
+//! This module builds trace windows.
 
 use hopper_exporter::kernel::Role;
 use hopper_exporter::view::{KernelViews, TraceViews, of_trace};
@@ -27,7 +27,7 @@ pub fn assert_near(value: Option<f64>, wanted: f64) {
     assert!(value.is_some_and(|value| (value - wanted).abs() < 1e-9), "{value:?} is not {wanted}");
 }
 
-/// The kernel with this key in `names.tsv`.
+/// Returns the kernel with this key in `names.tsv`.
 pub fn kernel(key: &str, blocks: u32) -> Kernel {
     Kernel { name: named(key), grid: [blocks, 1, 1], block: [128, 1, 1], registers: 32, ..Kernel::default() }
 }
@@ -39,7 +39,7 @@ pub fn call(rows: u64, features: u64, depth: u64) -> GemmCall {
     GemmCall { m: features, n: rows, k: depth, batch: 1, a, b, d, tile: None, splits: 1 }
 }
 
-/// What cuBLAS launches for a decode step's QKV projection.
+/// Returns what cuBLAS launches for a decode step's QKV projection.
 pub fn nvjet(rows: u64, features: u64, depth: u64) -> Kernel {
     Kernel {
         name: format!("nvjet_sm90_tst_64x{}_64x16_4x1_v_bz_TNT", rows.next_multiple_of(8)),
@@ -66,11 +66,11 @@ pub fn window(kernels: Vec<Kernel>, launches: Vec<Launch>) -> TraceWindow {
     }
 }
 
-/// Launches of 10 µs, one after another, each with the role that it should get.
+/// This struct holds launches of 10 µs, one after another, each with the role that it should get.
 #[derive(Clone, Default)]
 pub struct Trace {
     pub runs: Vec<(Kernel, Role, u32)>,
-    /// The graph launch of what is added next.
+    /// This is the graph launch of what is added next.
     pub graph: u32,
 }
 

@@ -1,4 +1,4 @@
-//! Each way in which a pod can hold a GPU.
+//! These tests cover each way in which a pod can hold a GPU.
 
 use serde_json::{Value, json};
 use standin_nvml::{Instance, Node, Scenario, mig_uuid, uuid};

@@ -1,4 +1,4 @@
-//! An API server on loopback, over TLS, that lists and watches.
+//! This module holds an API server on loopback, over TLS, that lists and watches.
 
 use std::collections::BTreeMap;
 use std::io::{self, BufRead, BufReader, Write};
@@ -21,7 +21,7 @@ pub enum Fault {
 
 #[derive(Default)]
 pub struct State {
-    /// Path, type and object of each change. Its version is its position, from 1.
+    /// This holds path, type and object of each change. Its version is its position, from 1.
     changes: Vec<(String, &'static str, Value)>,
     /// A watch from before this version gets "410 Gone".
     oldest: usize,
@@ -79,7 +79,7 @@ impl ApiServer {
         self.state().epoch += 1;
     }
 
-    /// A change that no watch will see.
+    /// Makes a change that no watch will see.
     pub fn put_and_compact(&self, path: &str, object: Value) {
         let mut state = self.state();
         state.change(path, "MODIFIED", object);
@@ -94,7 +94,7 @@ impl State {
         self.changes.push((path.into(), kind, object));
     }
 
-    /// `None` for a path that is not served.
+    /// Returns `None` for a path that is not served.
     fn list(&self, path: &str) -> Option<String> {
         let changes = self.changes.iter().filter(|(own, ..)| own == path);
         let latest: BTreeMap<_, _> =

@@ -29,7 +29,7 @@ fn expect_rejected(cluster: &Cluster, reason: &str) {
     cluster.daemon.until(|scrape| scrape.value("hopper_rejected_total", &labels) >= Some(1.0));
 }
 
-/// Pods with no GPU that fill about this many MiB.
+/// Returns pods with no GPU that fill about this many MiB.
 fn filler(mebibytes: usize) -> impl Iterator<Item = PodResources> {
     std::iter::repeat_n(pod("filler").holding("example.com/nic", vec!["x".repeat(1024); 64]), mebibytes * 16)
 }

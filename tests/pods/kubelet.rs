@@ -1,5 +1,5 @@
-//! A gRPC kubelet on a Unix socket. Its messages follow the kubelet's api.proto, with the fields
-//! that the daemon skips.
+//! This module holds a gRPC kubelet on a Unix socket. Its messages follow the kubelet's api.proto,
+//! with the fields that the daemon skips.
 
 use std::convert::Infallible;
 use std::path::{Path, PathBuf};
@@ -69,7 +69,7 @@ struct ClaimResource {
     device_name: String,
 }
 
-/// A pod in the namespace `default`, with one container, `engine`.
+/// Makes a pod in the namespace `default`, with one container, `engine`.
 pub fn pod(name: &str) -> PodResources {
     PodResources { name: name.into(), namespace: "default".into(), containers: Vec::new() }
         .container("engine")
@@ -128,7 +128,7 @@ struct State {
     calls: AtomicUsize,
 }
 
-/// Stops, and removes its socket, when dropped.
+/// The kubelet stops, and removes its socket, when dropped.
 pub struct Kubelet {
     state: Arc<State>,
     socket: PathBuf,

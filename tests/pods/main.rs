@@ -1,4 +1,4 @@
-//! The real binary against a kubelet, an API server and a stand-in NVML.
+//! These tests run the real binary against a kubelet, an API server and a stand-in NVML.
 
 mod allocation;
 mod api_server;
@@ -55,7 +55,7 @@ impl Cluster {
     }
 }
 
-/// Each as `GPU[/INSTANCE] POD CONTAINER [KIND/]WORKLOAD`.
+/// Writes each as `GPU[/INSTANCE] POD CONTAINER [KIND/]WORKLOAD`.
 fn holders(scrape: &Scrape) -> Vec<String> {
     let describe = |series: &harness::Series| {
         let labels = &series.labels;

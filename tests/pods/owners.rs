@@ -1,4 +1,4 @@
-//! What the API server adds, what it is asked, and what its faults cost.
+//! These tests cover what the API server adds, what it is asked, and what its faults cost.
 
 use harness::eventually;
 use serde_json::{Value, json};

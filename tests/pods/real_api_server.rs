@@ -1,4 +1,4 @@
-//! Pods that real controllers made, read with the chart's own permissions.
+//! These tests cover pods that real controllers made, read with the chart's own permissions.
 
 use std::io::Write;
 use std::process::{Command, Stdio};
@@ -19,7 +19,7 @@ fn kubectl(args: &str, input: &Value) -> String {
     String::from_utf8(output.stdout).unwrap()
 }
 
-/// The name and UID of its pod.
+/// Creates the workload, and returns the name and UID of its pod.
 fn create(version: &str, kind: &str, name: &str) -> (String, String) {
     let labels = json!({"app": name});
     let containers = json!([{"name": "engine", "image": "engine"}]);

@@ -3,7 +3,7 @@ use hopper_exporter::verdict::{judge, waterfall};
 
 use crate::*;
 
-/// Each cause with its win in whole percent.
+/// Returns each cause with its win in whole percent.
 fn ranking(device: &Device) -> Vec<(Cause, f64)> {
     judge(device)
         .unwrap()

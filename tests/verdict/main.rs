@@ -1,4 +1,4 @@
-//! The verdict, on devices made up for each rule.
+//! These tests cover the verdict, on devices made up for each rule.
 
 mod losses;
 mod properties;
@@ -10,7 +10,7 @@ use hopper_exporter::sample::Field;
 use hopper_exporter::snapshot::Device;
 use hopper_exporter::view::{KernelTotals, View};
 
-/// What NVML alone gives: the `nvidia-smi` number, SM active, tensor and DRAM.
+/// Makes a device with what NVML alone gives: the `nvidia-smi` number, SM active, tensor and DRAM.
 fn nvml(values: [f64; 4]) -> Device {
     let views = [View::GpuUtilization, View::SmActive, View::TensorActive, View::DramBandwidth];
     Device { up: true, views: views.into_iter().zip(values).collect(), ..Device::default() }

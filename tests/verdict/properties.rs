@@ -9,7 +9,7 @@ fn share() -> impl Strategy<Value = f64> {
     prop_oneof![1 => Just(0.0), 1 => Just(1.0), 6 => 0.0..=1.0]
 }
 
-/// Any views at all, whether or not they agree with each other.
+/// Generates any views at all, whether or not they agree with each other.
 fn device() -> impl Strategy<Value = Device> {
     let views = prop::collection::vec(prop::option::weighted(0.8, share()), View::iter().count());
     (views, prop::option::of(share()), prop::option::of(345.0..1980.0)).prop_map(

@@ -1,4 +1,4 @@
-//! Recordings from an H200.
+//! These tests judge recordings from an H200.
 
 use std::path::PathBuf;
 
@@ -22,8 +22,8 @@ fn path(name: &str) -> PathBuf {
     format!("recordings/{name}.jsonl.gz").into()
 }
 
-/// The state after each reading, from the events that are kept. The first second is left out: it holds
-/// the end of the workload's start-up.
+/// Returns the state after each reading, from the events that are kept. The first second is left
+/// out: it holds the end of the workload's start-up.
 fn states(name: &str, keep: fn(&Event) -> bool) -> Vec<Option<State>> {
     let reader = Reader::open(&path(name)).unwrap();
     let mut store = Store::new(reader.periods(), true);

@@ -1,4 +1,5 @@
-//! Who may connect, by the web configuration file, which is read again while the daemon runs.
+//! This module decides who may connect, by the web configuration file, which is read again while
+//! the daemon runs.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -14,7 +15,8 @@ use super::tls::Tls;
 
 const RELOAD_PERIOD: Duration = Duration::from_secs(2);
 
-/// The headers that the toolkit lets a file set, each with its values where they are a closed set.
+/// These are the headers that the toolkit lets a file set, each with its values where they are a
+/// closed set.
 const HEADERS: [(&str, &[&str]); 5] = [
     ("Content-Security-Policy", &[]),
     ("Strict-Transport-Security", &[]),
@@ -53,7 +55,7 @@ impl Access {
         Ok(access)
     }
 
-    /// `None` when no file has changed.
+    /// Returns `None` when no file has changed.
     fn reload(&self, path: &Path) -> Result<Option<Self>, ConfigError> {
         let config = WebConfig::read(path)?;
         if config == self.config {

@@ -1,4 +1,4 @@
-//! Basic authentication.
+//! This module checks basic authentication.
 //!
 //! A bcrypt check takes tens of milliseconds on purpose. So one runs at a time, off the runtime's
 //! thread; addresses take turns; and a password that has passed is known by its digest after that.
@@ -16,7 +16,8 @@ use super::config::{ConfigError, invalid};
 use super::lock::lock;
 use super::table::Peer;
 
-/// How long an address waits after a wrong password. It bounds the CPU that guessing can use.
+/// This is how long an address waits after a wrong password. It bounds the CPU that guessing can
+/// use.
 const FAILURE_DELAY: Duration = Duration::from_millis(500);
 
 static BCRYPT: Semaphore = Semaphore::const_new(1);
@@ -25,12 +26,13 @@ pub struct Users(BTreeMap<String, Arc<User>>);
 
 struct User {
     hash: String,
-    /// The digest of the last password that passed.
+    /// This is the digest of the last password that passed.
     verified: Mutex<Option<Vec<u8>>>,
 }
 
 impl User {
-    /// Salted by the hash, so the time that a comparison takes tells a client nothing.
+    /// The digest is salted by the hash, so the time that a comparison takes tells a client
+    /// nothing.
     fn digest(&self, password: &[u8]) -> Vec<u8> {
         digest(&SHA256, &[self.hash.as_bytes(), password].concat()).as_ref().to_vec()
     }
@@ -55,7 +57,7 @@ impl User {
 }
 
 impl Users {
-    /// `None` when there are no users, and so no password is asked for.
+    /// Returns `None` when there are no users, and so no password is asked for.
     pub fn new(hashes: &BTreeMap<String, String>) -> Result<Option<Self>, ConfigError> {
         let mut users = BTreeMap::new();
         for (name, hash) in hashes {

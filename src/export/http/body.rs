@@ -1,4 +1,4 @@
-//! Bodies that are rendered and compressed once per snapshot, however many clients ask.
+//! Bodies are rendered and compressed once per snapshot, however many clients ask.
 
 use std::io::Write;
 use std::sync::{Arc, Mutex, Weak};

@@ -1,4 +1,4 @@
-//! What a connection is waiting for, and for how long it may.
+//! This module tracks what a connection is waiting for, and for how long it may.
 
 use std::io::{IoSlice, Result};
 use std::pin::Pin;
@@ -9,18 +9,19 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::sync::watch;
 use tokio::time::Instant;
 
-/// Longer than any usual scrape interval, so that a scraper shakes hands once.
+/// The timeout is longer than any usual scrape interval, so that a scraper shakes hands once.
 const KEEP_ALIVE_TIMEOUT: Duration = Duration::from_secs(330);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Phase {
-    /// From the connection's start, or a later request's first byte, to the answer's first.
+    /// This phase lasts from the connection's start, or a later request's first byte, to the
+    /// answer's first.
     Request,
     Answer,
     Idle,
 }
 
-/// A phase and its start. Bytes that trickle in or out do not move the start.
+/// A clock holds a phase and its start. Bytes that trickle in or out do not move the start.
 #[derive(Clone)]
 pub struct Clock(watch::Sender<(Phase, Instant)>);
 
@@ -52,7 +53,7 @@ impl Clock {
     }
 }
 
-/// A stream whose traffic moves a clock.
+/// The traffic of this stream moves a clock.
 pub struct Clocked<S> {
     pub stream: S,
     pub clock: Clock,
@@ -105,7 +106,7 @@ mod tests {
 
     const TIMEOUT: Duration = Duration::from_secs(10);
 
-    /// A connection that has had one answer, and its client.
+    /// Makes a connection that has had one answer, and its client.
     async fn answered() -> (Clocked<DuplexStream>, DuplexStream) {
         let (stream, client) = duplex(16);
         let mut server = Clocked { stream, clock: Clock::start() };

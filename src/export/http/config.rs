@@ -1,4 +1,4 @@
-//! The web configuration file of Prometheus's exporter toolkit.
+//! This module defines the web configuration file of Prometheus's exporter toolkit.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -19,7 +19,7 @@ pub fn invalid(key: impl ToString, reason: impl ToString) -> ConfigError {
     ConfigError::Invalid { key: key.to_string(), reason: reason.to_string() }
 }
 
-/// Not `Debug`: it holds keys and password hashes.
+/// This is not `Debug`, because it holds keys and password hashes.
 #[derive(Clone, Default, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a mapping with keys such as tls_server_config")]
 pub struct WebConfig {
@@ -32,7 +32,7 @@ pub struct WebConfig {
 #[derive(Clone, Default, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a mapping with keys such as cert_file")]
 pub struct TlsConfig {
-    /// PEM text. [`WebConfig::read`] fills these three from their `_file` keys.
+    /// This is PEM text. [`WebConfig::read`] fills these three from their `_file` keys.
     pub cert: Option<String>,
     pub key: Option<String>,
     pub client_ca: Option<String>,
@@ -62,7 +62,7 @@ struct RateLimit {
     burst: Option<u64>,
 }
 
-/// A boolean of YAML 1.1, which the toolkit reads.
+/// A switch is a boolean of YAML 1.1, which the toolkit reads.
 #[derive(Clone, Copy, PartialEq, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Switch(pub bool);
@@ -80,7 +80,7 @@ impl TryFrom<String> for Switch {
 }
 
 impl WebConfig {
-    /// The file, with the contents of the files that it names.
+    /// Reads the file, with the contents of the files that it names.
     pub fn read(path: &Path) -> Result<Self, ConfigError> {
         let mut config = Self::parse(&read_text(path)?)?;
         config.tls_server_config.take_if(|tls| *tls == TlsConfig::default());

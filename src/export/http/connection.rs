@@ -1,4 +1,4 @@
-//! One connection, from its handshake to its end.
+//! This module serves one connection, from its handshake to its end.
 
 use std::convert::Infallible;
 use std::io::ErrorKind;
@@ -21,7 +21,7 @@ use super::routes::PUBLIC_PATHS;
 use super::stats::{Refusal, Stats};
 use super::table::Peer;
 
-/// Room for the cookies and tokens that a proxy adds.
+/// This leaves room for the cookies and tokens that a proxy adds.
 const MAX_HEAD_BYTES: usize = 32 * 1024;
 
 pub struct Connection {

@@ -1,4 +1,4 @@
-//! The HTTP server. Nothing that it serves changes state or touches a driver.
+//! This module is the HTTP server. Nothing that it serves changes state or touches a driver.
 
 mod access;
 mod auth;
@@ -29,7 +29,7 @@ use self::table::Table;
 use super::Latest;
 use crate::settings::{Settings, Web};
 
-/// Keeps a failing `accept` from spinning.
+/// This delay keeps a failing `accept` from spinning.
 const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(10);
 
 pub struct Server {

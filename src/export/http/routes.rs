@@ -1,4 +1,4 @@
-//! What is served. Every route only reads the last snapshot.
+//! This module defines the routes. Every route only reads the last snapshot.
 
 use std::sync::Arc;
 

@@ -1,4 +1,4 @@
-//! The server's own metrics.
+//! This module defines the server's own metrics.
 
 use prometheus::{IntCounterVec, IntGauge, Opts, Registry, TextEncoder};
 use strum::IntoEnumIterator;

@@ -1,4 +1,4 @@
-//! The open connections.
+//! This module tracks the open connections.
 //!
 //! A full table never turns a newcomer away, since that may be the scraper. The address with the
 //! most connections gives up the one that has waited longest.
@@ -11,10 +11,11 @@ use tokio::task::{Id, JoinSet};
 
 use super::clock::Clock;
 
-/// What the connections of one address share.
+/// This struct holds what the connections of one address share.
 #[derive(Default)]
 pub struct Peer {
-    /// Held through a password check, so that an address has one place in the queue for them.
+    /// This lock is held through a password check, so that an address has one place in the queue
+    /// for them.
     pub auth_lock: tokio::sync::Mutex<()>,
 }
 

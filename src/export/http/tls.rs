@@ -1,4 +1,4 @@
-//! `tls_server_config` as a rustls server.
+//! This module builds a rustls server from `tls_server_config`.
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -51,7 +51,7 @@ impl Tls {
     }
 }
 
-/// An exact match: a wildcard in the certificate stands for nothing but itself.
+/// The match is exact: a wildcard in the certificate stands for nothing but itself.
 fn has_name(certificate: &CertificateDer, name: &str) -> bool {
     let Ok(certificate) = webpki::EndEntityCert::try_from(certificate) else { return false };
     match name.parse::<IpAddr>() {
@@ -154,7 +154,7 @@ fn provider(config: &TlsConfig) -> Result<CryptoProvider, ConfigError> {
     Ok(provider)
 }
 
-/// The named items, in the order of the names. `None` when there are no names.
+/// Returns the named items, in the order of the names. Returns `None` when there are no names.
 fn choose<T: Copy>(
     key: &str,
     names: &Option<Vec<String>>,

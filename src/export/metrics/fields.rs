@@ -1,4 +1,5 @@
-//! What an operator needs beside the views: memory, clocks, power, links and health.
+//! This module serves what an operator needs beside the views: memory, clocks, power, links and
+//! health.
 
 use super::{Families, Kind, Labels};
 use crate::sample::Field;
@@ -15,7 +16,7 @@ pub fn device(out: &mut Families, labels: &Labels, device: &Device) {
     }
 }
 
-/// `None` for a field that is served as a view, or only under dcgm-exporter's names.
+/// Returns `None` for a field that is served as a view, or only under dcgm-exporter's names.
 fn definition(field: Field) -> Option<Definition> {
     use Field::*;
     let plain = |name, help| (name, help, None);

@@ -1,4 +1,4 @@
-//! What the probes traced: in all, by one label at a time, and by pod.
+//! This module serves what the probes traced: in all, by one label at a time, and by pod.
 
 use std::collections::BTreeMap;
 use std::fmt::Display;

@@ -1,4 +1,5 @@
-//! A snapshot as Prometheus metrics. Names and labels here are a public contract.
+//! This module renders a snapshot as Prometheus metrics. Names and labels here are a public
+//! contract.
 
 mod families;
 mod fields;

@@ -1,4 +1,4 @@
-//! The range profiler's counters, under names of their own.
+//! This module serves the range profiler's counters, under names of their own.
 
 use hopper_protocol::DataType;
 

@@ -1,4 +1,4 @@
-//! What is there, and what works.
+//! This module serves which devices and sources are there, and which of them work.
 
 use std::collections::BTreeMap;
 

@@ -1,11 +1,12 @@
-//! Each view as a gauge, and as a numerator and a denominator that PromQL can add up.
+//! This module serves each view as a gauge, and as a numerator and a denominator that PromQL can
+//! add up.
 
 use super::{Families, Labels};
 use crate::snapshot::Device;
 use crate::view::description::Metric;
 use crate::view::{Mean, View};
 
-/// A ratio's place in the scrape: `hopper_<scope><stem>_ratio`.
+/// A ratio is served as `hopper_<scope><stem>_ratio`.
 #[derive(Clone, Copy)]
 pub struct Ratio<'a> {
     pub stem: &'static str,
@@ -13,7 +14,7 @@ pub struct Ratio<'a> {
     pub label: Option<(&'static str, &'a str)>,
 }
 
-/// A breakdown that ratios are repeated in.
+/// A scope is a breakdown that ratios are repeated in.
 #[derive(Clone, Copy)]
 pub struct Scope {
     pub prefix: &'static str,

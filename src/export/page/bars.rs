@@ -1,10 +1,10 @@
-//! Bars. They are SVG because the security policy allows no `style` attribute.
+//! Bars are SVG, because the security policy allows no `style` attribute.
 
 use maud::{Markup, html};
 
 use crate::explain::content::share;
 
-/// Shares laid end to end on a track, each with its class.
+/// Draws shares laid end to end on a track, each with its class.
 pub fn stacked<'a>(parts: impl IntoIterator<Item = (&'a str, f64)>) -> Markup {
     let length = |share: f64| format!("{:.2}%", share * 100.0);
     let placed = parts.into_iter().scan(0.0, |end: &mut f64, (class, share)| {
@@ -30,7 +30,7 @@ pub fn kind(model: bool) -> &'static str {
     if model { "model" } else { "measured" }
 }
 
-/// A label and its value, over a bar.
+/// Draws a label and its value, over a bar.
 pub fn meter(label: &str, value: Option<f64>, model: bool) -> Markup {
     html! { .meter { span { (label) @if model { "*" } } b { (share(value)) } (single(value, model)) } }
 }

@@ -1,4 +1,4 @@
-//! The verdict, the waterfall, the eight views and the stall mix.
+//! This module draws the verdict, the waterfall, the eight views and the stall mix.
 
 use maud::{Markup, html};
 
@@ -10,7 +10,7 @@ use crate::snapshot::Device;
 use crate::verdict::{self, percent};
 use crate::view::View;
 
-/// One for each colour of the style sheet. The other reasons are shown as one.
+/// There is one class for each colour of the style sheet. The other reasons are shown as one.
 const STALL_CLASSES: [&str; 6] = ["c0", "c1", "c2", "c3", "c4", "c5"];
 
 pub fn verdict(device: &Device, paused: bool) -> Markup {
@@ -101,7 +101,7 @@ pub fn stalls(device: &Device) -> Markup {
     card("stalls", "Stall mix", body)
 }
 
-/// The range profiler's reasons where it has run, and else the two that PM sampling has.
+/// Returns the range profiler's reasons where it has run, and else the two that PM sampling has.
 fn stall_reasons(device: &Device) -> (&'static str, Vec<(&str, f64)>) {
     if let Some(range) = device.range.as_ref().filter(|range| !range.stalls.is_empty()) {
         let mut reasons: Vec<_> =

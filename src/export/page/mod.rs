@@ -1,4 +1,4 @@
-//! The status page: one HTML document with no script, which loads nothing else.
+//! The status page is one HTML document with no script, which loads nothing else.
 //!
 //! Maud escapes every value, so names from a workload stay text. The only raw text is the style sheet.
 

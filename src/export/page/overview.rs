@@ -1,4 +1,5 @@
-//! A tile for each device. A GPU split by MIG starts a row, and its instances follow it.
+//! This module draws a tile for each device. A GPU split by MIG starts a row, and its instances
+//! follow it.
 
 use maud::{Markup, html};
 

@@ -8,12 +8,12 @@ pub fn card(id: &str, title: &str, body: Markup) -> Markup {
     html! { section.card id=(id) { h2 { (title) } (body) } }
 }
 
-/// What stands in for a picture whose source gives nothing.
+/// Draws what stands in for a picture whose source gives nothing.
 pub fn missing(text: &str) -> Markup {
     html! { p.missing { (text) } }
 }
 
-/// The class that gives a device its colour.
+/// Returns the class that gives a device its colour.
 pub fn state_class(device: &Device, paused: bool) -> &'static str {
     match &device.verdict {
         Some(verdict) => verdict.state.into(),

@@ -3,7 +3,7 @@
 use crate::explain::content;
 use crate::snapshot::Device;
 
-/// What the URL's query asks for.
+/// This struct holds what the URL's query asks for.
 #[derive(Clone, Copy)]
 pub struct Query<'a> {
     pub gpu: Option<&'a str>,
@@ -16,7 +16,7 @@ impl<'a> Query<'a> {
         Self { gpu: value("gpu="), refresh: value("refresh=") != Some("off") }
     }
 
-    /// Relative, so that the page works under a proxy's path.
+    /// The link is relative, so that the page works under a proxy's path.
     pub fn link(self, device: Option<&Device>) -> String {
         let gpu = device.map(|device| format!("gpu={}", content::key(device)));
         let parts: Vec<_> = gpu.into_iter().chain((!self.refresh).then(|| "refresh=off".into())).collect();

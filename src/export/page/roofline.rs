@@ -1,4 +1,5 @@
-//! The roofline, in shares of the peaks, so that it holds for any data type, clock or MIG slice.
+//! This module draws the roofline, in shares of the peaks, so that it holds for any data type,
+//! clock or MIG slice.
 //!
 //! Tensor activity over DRAM activity is the operations per byte over those at the ridge. Both axes
 //! are logarithmic.
@@ -14,7 +15,7 @@ const LEFT: f64 = 46.0;
 const RIGHT: f64 = 432.0;
 const TOP: f64 = 24.0;
 const BOTTOM: f64 = 196.0;
-/// Powers of ten at the ends of each axis.
+/// These are powers of ten at the ends of each axis.
 const INTENSITY: (f64, f64) = (-2.5, 1.5);
 const TENSOR: (f64, f64) = (-2.5, 0.0);
 
@@ -31,7 +32,7 @@ fn y(tensor: f64) -> f64 {
     place(tensor, TENSOR, BOTTOM, TOP)
 }
 
-/// `None` where the tensor activity lies below the axis.
+/// Returns `None` where the tensor activity lies below the axis.
 fn point(class: &str, name: &str, value: impl Fn(View) -> Option<f64>) -> Option<Markup> {
     let tensor = value(View::TensorActive).filter(|tensor| tensor.log10() >= TENSOR.0)?;
     let dram = value(View::DramBandwidth)?;

@@ -1,4 +1,4 @@
-//! Roles, kernels, sources and holders.
+//! This module draws the tables of roles, kernels, sources and holders.
 
 use maud::{Markup, html};
 

@@ -1,4 +1,4 @@
-//! The child process: one window of PM sampling on one GPU, reported as JSON lines.
+//! The child process takes one window of PM sampling on one GPU, and reports it as JSON lines.
 
 use std::collections::BTreeMap;
 use std::io::Write;
@@ -15,8 +15,8 @@ use crate::sample::{Counter, CounterTimeline, CounterWindow, Health};
 
 pub const COMMAND: &str = "sample-counters";
 
-/// The trace that a role window lies in. Tracing sees only graphs launched after it began, so the
-/// counters wait for [`ROLE_LEAD`], which outlasts a prefill step.
+/// This is the trace that a role window lies in. Tracing sees only graphs launched after it began,
+/// so the counters wait for [`ROLE_LEAD`], which outlasts a prefill step.
 pub const ROLE_TRACE: Duration = Duration::from_millis(300);
 const ROLE_LEAD: Duration = Duration::from_millis(200);
 const ROLE_WINDOW: Duration = Duration::from_millis(20);

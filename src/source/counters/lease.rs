@@ -1,4 +1,5 @@
-//! The hardware counters have one owner. PM sampling and the range profiler take turns by this.
+//! The hardware counters have one owner. PM sampling and the range profiler take turns through a
+//! lease.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -13,7 +14,7 @@ pub struct LeaseGuard<'a> {
 }
 
 impl Lease {
-    /// Waits for the turn. GPM readings of the GPU keep clear of it.
+    /// Waits for the lease. GPM readings of the GPU keep clear of it.
     pub fn take<'a>(&'a self, gate: &'a Gate, uuid: &str) -> LeaseGuard<'a> {
         let guard = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         gate.set_disturbed(Some(uuid));

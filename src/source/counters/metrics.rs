@@ -1,10 +1,11 @@
-//! CUPTI's names for the counters that PM sampling reads, and how their values are scaled.
+//! This module defines CUPTI's names for the counters that PM sampling reads, and how their values
+//! are scaled.
 
 use hopper_cupti::PmSample;
 
 use crate::sample::Counter;
 
-/// The denominator of the sums.
+/// This is the denominator of the sums.
 const ELAPSED_CYCLES: &str = "sm__cycles_elapsed.avg";
 
 pub const MAIN: &[Counter] = &[
@@ -31,7 +32,7 @@ pub const ROLES: &[Counter] = &[
 
 enum Unit {
     Percent,
-    /// A sum over cycles and SMs.
+    /// The value is a sum over cycles and SMs.
     Sum,
 }
 
@@ -69,12 +70,13 @@ fn metric(counter: Counter) -> (&'static str, Unit) {
     }
 }
 
-/// In order of importance: what does not fit in the pass is left out from the end.
+/// Returns the names in order of importance: what does not fit in the pass is left out from the
+/// end.
 pub fn names(counters: &[Counter]) -> Vec<&'static str> {
     [ELAPSED_CYCLES].into_iter().chain(counters.iter().map(|&counter| metric(counter).0)).collect()
 }
 
-/// Samples with the names of their values.
+/// This struct holds samples with the names of their values.
 pub struct Table {
     pub names: Vec<String>,
     pub samples: Vec<PmSample>,
@@ -82,7 +84,8 @@ pub struct Table {
 }
 
 impl Table {
-    /// One value per sample, in the counter's own unit. `None` when the counter was not read.
+    /// Returns one value per sample, in the counter's own unit. Returns `None` when the counter was
+    /// not read.
     pub fn column(&self, counter: Counter) -> Option<Vec<f64>> {
         let place = |name| self.names.iter().position(|known| known == name);
         let (name, unit) = metric(counter);
@@ -100,7 +103,7 @@ impl Table {
         self.samples.iter().map(|sample| sample.end_ns.saturating_sub(sample.start_ns) as f64 / 1e9).collect()
     }
 
-    /// Weighted by time; the hit rate by L2 traffic as well.
+    /// The mean is weighted by time, and that of the hit rate by L2 traffic as well.
     pub fn mean(&self, counter: Counter) -> Option<f64> {
         let mut weights = self.seconds();
         if let (Counter::L2Hit, Some(traffic)) = (counter, self.column(Counter::L2Throughput)) {

@@ -1,4 +1,4 @@
-//! The `counters` source: CUPTI PM sampling in rare windows.
+//! The `counters` source runs CUPTI PM sampling in rare windows.
 //!
 //! Each window runs in a child process of its own, one GPU at a time. So a crash in CUPTI costs one
 //! window, memory does not grow with the GPUs, and between windows nothing holds the counters.
@@ -21,7 +21,7 @@ use super::Context;
 use super::probe::Probes;
 use crate::sample::{DeviceId, Gpu, Health, Source};
 
-/// How soon a new GPU or new work is noticed, and the first GPUs of all.
+/// These say how soon a new GPU or new work is noticed, and how soon the first GPUs are.
 const POLL_INTERVAL: Duration = Duration::from_secs(5);
 const DISCOVERY_POLL_INTERVAL: Duration = Duration::from_millis(200);
 
@@ -39,7 +39,7 @@ pub fn start(context: Context, probes: Probes, lease: Lease) {
     });
 }
 
-/// Runs the window that is most overdue, if any, and says how long to rest.
+/// Runs the window that is most overdue, if any, and says how long to wait.
 fn next_window(
     context: &Context,
     probes: &Probes,
@@ -69,7 +69,7 @@ fn next_window(
     Duration::ZERO
 }
 
-/// `None` when a pause or a stop cut it short.
+/// Returns `None` when a pause or a stop cut it short.
 fn window(context: &Context, lease: &Lease, gpu: &Gpu, roles: Option<&Probes>) -> Option<Outcome> {
     if !gpu.instances.is_empty() {
         return Some(

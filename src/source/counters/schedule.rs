@@ -1,4 +1,4 @@
-//! When a GPU's next window is due.
+//! This module decides when a GPU's next window is due.
 
 use std::ops::Range;
 use std::time::Instant;
@@ -10,14 +10,14 @@ use crate::source::jitter::jittered;
 
 /// After failures in a row the wait doubles, up to this many periods.
 const MAX_BACKOFF: u32 = 8;
-/// The SM activity from which a GPU has work. An engine's health checks stay below it.
+/// This is the SM activity from which a GPU has work. An engine's health checks stay below it.
 const MIN_BUSY_SM_ACTIVE: f64 = 0.02;
 
 pub struct Schedule {
     pub due: Instant,
     pub roles_due: Instant,
     backoff: u32,
-    /// After a window that found no work: the time from which work may bring the next one forward.
+    /// After a window that found no work, work may bring the next one forward from this time on.
     early: Option<Instant>,
     seen_work: bool,
 }
@@ -61,7 +61,7 @@ mod tests {
     use super::*;
     use crate::settings::Settings;
 
-    /// The second of each window in ten minutes. Each holds the counters for a second.
+    /// Returns the second of each window in ten minutes. Each holds the counters for a second.
     fn windows(health: &Health, read: impl Fn(u64) -> f64, sampled: impl Fn(u64) -> f64) -> Vec<u64> {
         let start = Instant::now();
         let settings = Settings::default().counters;

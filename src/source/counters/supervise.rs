@@ -1,4 +1,5 @@
-//! Runs the child for one window, passes on what it reports, and ends it if it overstays.
+//! This module runs the child for one window, passes on what it reports, and ends it if it
+//! overstays.
 
 use std::io::{self, BufRead, BufReader, Write};
 use std::os::unix::process::CommandExt;
@@ -14,9 +15,9 @@ use crate::sample::{Counter, CounterTimeline, DeviceId, Event, Health};
 use crate::source::Context;
 use crate::source::probe::{Answer, Probes};
 
-/// Beyond the window itself. A healthy child needs about two seconds.
+/// The child may run this long beyond the window itself. A healthy child needs about two seconds.
 const GRACE_PERIOD: Duration = Duration::from_secs(20);
-/// How soon a pause or a stop ends the child.
+/// This is how soon a pause or a stop ends the child.
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 const REAP_TIMEOUT: Duration = Duration::from_secs(2);
 const TRACE_TIMEOUT: Duration = Duration::from_secs(3);
@@ -34,8 +35,8 @@ impl From<Health> for Outcome {
     }
 }
 
-/// `None` when a pause or a stop cut the window short. With `roles`, a role window follows if one
-/// process with the probe is busy on the GPU.
+/// Returns `None` when a pause or a stop cut the window short. With `roles`, a role window follows
+/// if one process with the probe is busy on the GPU.
 pub fn run(context: &Context, device: &DeviceId, roles: Option<&Probes>) -> Option<Outcome> {
     let (mut child, reports) = match spawn(context, device) {
         Ok(started) => started,
@@ -154,7 +155,7 @@ fn end(mut child: Child) {
     // Its last report comes after it has let the counters go, and a kill is safe at any moment.
     let _ = child.kill();
     if reap(&mut child).is_none() {
-        // Stuck in the driver. The other GPUs must not wait for it.
+        // The child is stuck in the driver. The other GPUs must not wait for it.
         thread::spawn(move || child.wait());
     }
 }

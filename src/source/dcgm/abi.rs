@@ -1,9 +1,9 @@
-//! DCGM's structs and constants, which are the same from 3.3 to 4.6. A test compares them with the
-//! numbers that NVIDIA's headers give.
+//! This module defines DCGM's structs and constants, which are the same from 3.3 to 4.6. A test
+//! compares them with the numbers that NVIDIA's headers give.
 
 pub const MAX_GPUS: usize = 32;
 pub const MAX_HIERARCHY: usize = MAX_GPUS * 14;
-/// DCGM 3's limit.
+/// This is DCGM 3's limit.
 pub const MAX_GROUP: usize = 64;
 
 pub const GPU: u32 = 1;
@@ -89,7 +89,7 @@ pub enum Value {
     Number(f64),
     Text(String),
     Blob(Box<Payload>),
-    /// Not supported, not read yet, or the driver failed to give it.
+    /// The value is not supported or not read yet, or the driver failed to give it.
     Blank,
     Malformed,
 }
@@ -98,7 +98,7 @@ pub enum Value {
 pub struct FieldValue {
     pub entity: Entity,
     pub field: u16,
-    /// Microseconds on the engine's wall clock.
+    /// The stamp is in microseconds on the engine's wall clock.
     pub stamp: i64,
     pub value: Value,
 }
@@ -162,7 +162,7 @@ const MIG_COUNT_AT: usize = 4;
 const MIG_INSTANCE_AT: usize = 12;
 const MIG_SMS_AT: usize = 20;
 
-/// The SMs of a GPU instance's compute instances.
+/// Returns the SMs of a GPU instance's compute instances.
 pub fn instance_sms(attributes: &Payload, instance: u32) -> Option<u32> {
     let number = |entry: &[u8], at: usize| u32::from_ne_bytes(std::array::from_fn(|byte| entry[at + byte]));
     let entries =

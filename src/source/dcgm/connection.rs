@@ -1,4 +1,4 @@
-//! A client with its watches set.
+//! A connection is a client with its watches set.
 
 use std::time::Duration;
 
@@ -11,7 +11,7 @@ use crate::source::Context;
 
 /// Profiling values are blank until the engine's second look, so the first two are this close.
 const FIRST_PERIOD: Duration = Duration::from_millis(300);
-/// How long the engine keeps XIDs for us, to cover a pause or a lost connection.
+/// This is how long the engine keeps XIDs for us, to cover a pause or a lost connection.
 const XID_TTL: Duration = Duration::from_secs(3600);
 
 pub struct Connection {
@@ -85,7 +85,7 @@ impl Connection {
         self.client.latest(&self.layout.devices.keys().copied().collect::<Vec<_>>(), &[XID], 0)
     }
 
-    /// Costs a round trip per entity.
+    /// This costs a round trip per entity.
     pub fn xids_since(&self, stamp: i64) -> Result<Vec<FieldValue>, Error> {
         let histories = self.xid_groups.iter().map(|&group| self.client.since(group, self.xid_field, stamp));
         Ok(histories.collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect())

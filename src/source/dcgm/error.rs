@@ -1,4 +1,4 @@
-//! How DCGM fails, and what to do about it.
+//! This module says how DCGM fails, and what to do about it.
 
 use super::abi;
 use crate::sample::{Health, Rejection};
@@ -62,7 +62,7 @@ impl Error {
     }
 }
 
-/// `None` for a request that the engine turned down.
+/// Returns `None` for a request that the engine turned down.
 pub fn unless_refused<T>(result: Result<T, Error>) -> Result<Option<T>, Error> {
     match result {
         Err(error) if error.is_refusal() => Ok(None),

@@ -1,4 +1,4 @@
-//! libdcgm, loaded at run time, behind a safe client.
+//! This module loads libdcgm at run time, behind a safe client.
 #![allow(unsafe_code)]
 
 use std::ffi::{CStr, CString, c_char, c_void};
@@ -11,10 +11,10 @@ use super::abi::{self, ConnectParams, Entity, FieldValue, Hierarchy, MigEntry, V
 use super::error::Error;
 
 const CONNECT_TIMEOUT_MS: u32 = 3000;
-/// Of one history. Past it, only the last value of each entity is counted.
+/// One history may have this many values. Past it, only the last value of each entity is counted.
 const MAX_VALUES: usize = 512;
 
-/// An engine, a group of entities or a group of fields.
+/// A handle names an engine, a group of entities or a group of fields.
 type Handle = usize;
 type Visit = unsafe extern "C" fn(u32, u32, *const ValueV1, i32, *mut c_void) -> i32;
 
@@ -184,7 +184,7 @@ impl Client {
         }
     }
 
-    /// An answer per entity and field, in any order.
+    /// Returns an answer per entity and field, in any order.
     pub fn latest(&self, entities: &[Entity], fields: &[u16], flags: u32) -> Result<Vec<FieldValue>, Error> {
         let mut answers = Vec::new();
         for entities in entities.chunks(abi::MAX_GROUP) {
@@ -207,7 +207,7 @@ impl Client {
         Ok(answers)
     }
 
-    /// The values that the engine has kept from `stamp` on.
+    /// Returns the values that the engine has kept from `stamp` on.
     pub fn since(&self, group: Group, fields: FieldGroup, stamp: i64) -> Result<Vec<FieldValue>, Error> {
         let mut answers = Vec::new();
         let mut next = 0;

@@ -1,4 +1,4 @@
-//! DCGM's field ids, and their units.
+//! This module defines DCGM's field ids, and their units.
 
 use crate::sample::Field::{self, *};
 use crate::source::device::Unit::{self, *};

@@ -1,5 +1,5 @@
-//! Tells new values from those that the engine merely repeats. It compares a timestamp only with the
-//! one before, since the engine's clock can step and need not be ours.
+//! This module tells new values from those that the engine merely repeats. It compares a timestamp
+//! only with the one before, since the engine's clock can step and need not be ours.
 
 use std::collections::BTreeMap;
 
@@ -8,12 +8,12 @@ use crate::sample::{DeviceId, Field};
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Age {
     New,
-    /// Seen once before. The engine's rounds and ours drift past each other.
+    /// The value was seen once before. The engine's rounds and ours drift past each other.
     Repeated,
     Stale,
 }
 
-/// Outlives connections, or each new one would bring a frozen value back.
+/// This state outlives connections, or each new one would bring a frozen value back.
 #[derive(Default)]
 pub struct Freshness(BTreeMap<DeviceId, BTreeMap<Field, (i64, Age)>>);
 

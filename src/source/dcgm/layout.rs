@@ -1,4 +1,4 @@
-//! DCGM's entities, and the GPUs and MIG instances that they are.
+//! This module maps DCGM's entities to the GPUs and MIG instances that they are.
 
 use std::collections::BTreeMap;
 
@@ -9,7 +9,8 @@ use super::fields::{CAPABILITY, DRIVER_VERSION, INDEX, MIG_ATTRIBUTES, MINOR, NA
 use crate::sample::{DeviceId, Gpu, MigInstance};
 use crate::source::device::mig_profile;
 
-/// What the engine lists. It answers from memory, so this is cheap to compare every round.
+/// This struct holds what the engine lists. It answers from memory, so this is cheap to compare
+/// every round.
 #[derive(PartialEq)]
 pub struct Listing {
     pub gpus: Vec<Entity>,
@@ -32,7 +33,7 @@ impl Listing {
 
 #[derive(Default)]
 pub struct Layout {
-    /// Those that said what they are.
+    /// These are the GPUs that said what they are.
     pub gpus: Vec<Gpu>,
     /// A compute instance maps to its GPU instance.
     pub devices: BTreeMap<Entity, DeviceId>,
@@ -69,7 +70,7 @@ impl Layout {
         self.devices.keys().copied().filter(|entity| entity.kind == kind).collect()
     }
 
-    /// The GPUs that have no MIG instance.
+    /// Returns the GPUs that have no MIG instance.
     pub fn whole_gpus(&self) -> Vec<Entity> {
         let is_whole = |uuid: &str| self.gpus.iter().any(|gpu| gpu.uuid == uuid && gpu.instances.is_empty());
         self.devices.iter().filter(|(_, device)| is_whole(&device.uuid)).map(|(&entity, _)| entity).collect()
@@ -92,7 +93,8 @@ impl Attributes {
         })
     }
 
-    /// `None` for one without a compute instance, which nothing can run on and NVML does not list.
+    /// Returns `None` for an instance without a compute instance, which nothing can run on and NVML
+    /// does not list.
     fn instance(&self, entry: &MigEntry, listing: &Listing) -> Option<MigInstance> {
         let children: Vec<_> = listing.children(entry.entity).collect();
         let sms = match self.value(entry.parent, MIG_ATTRIBUTES) {

@@ -1,4 +1,4 @@
-//! The `dcgm` source: the `nvml` source's samples, from a DCGM host engine or an embedded one.
+//! The `dcgm` source gives the `nvml` source's samples, from a DCGM host engine or an embedded one.
 //!
 //! The engine polls the driver and this thread reads its cache, so one thread serves every GPU.
 

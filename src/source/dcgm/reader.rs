@@ -1,4 +1,4 @@
-//! Keeps a connection, and turns each round's answers into readings and statuses.
+//! This module keeps a connection, and turns each round's answers into readings and statuses.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Instant;
@@ -25,12 +25,12 @@ pub struct Reader<'a> {
     wants_reconnection: bool,
     freshness: Freshness,
     xids: Xids,
-    /// The GPUs that have had an XID, and whether that was on this connection.
+    /// This holds the GPUs that have had an XID, and whether that was on this connection.
     gpus_with_xid: BTreeMap<String, bool>,
     last_sent: BTreeMap<DeviceId, Instant>,
 }
 
-/// A device's usable values in one round.
+/// This struct holds a device's usable values in one round.
 #[derive(Default)]
 struct Gathered {
     values: Values,
@@ -59,7 +59,7 @@ impl<'a> Reader<'a> {
         self.gpus_with_xid.values_mut().for_each(|recent| *recent = false);
     }
 
-    /// For a pause, after which the connection is made at once.
+    /// Disconnects for a pause, after which the connection is made at once.
     pub fn release(&mut self) {
         self.disconnect();
         self.backoff = Backoff::default();
@@ -96,7 +96,8 @@ impl<'a> Reader<'a> {
     fn read(&mut self, connection: &Connection) -> Result<(), Error> {
         let start = Instant::now();
         let answers = connection.values()?;
-        // After the values, so that an XID is known before any zeros that it caused are judged.
+        // XIDs are read after the values, so that an XID is known before any zeros that it caused
+        // are judged.
         for xid in self.xids.new_events(connection)? {
             self.gpus_with_xid.insert(xid.uuid.clone(), true);
             self.wants_reconnection = true;

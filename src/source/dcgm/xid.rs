@@ -1,4 +1,4 @@
-//! Picks the XIDs that are news out of the engine's history.
+//! This module picks the XIDs that are new out of the engine's history.
 
 use std::collections::BTreeMap;
 
@@ -8,7 +8,8 @@ use super::error::{Error, unless_refused};
 use super::fields::XID;
 use crate::sample::DeviceId;
 
-/// By GPU, the timestamp of its last XID. It outlives connections, so that none is counted twice.
+/// This holds the timestamp of each GPU's last XID. It outlives connections, so that none is
+/// counted twice.
 #[derive(Default)]
 pub struct Xids(BTreeMap<String, i64>);
 

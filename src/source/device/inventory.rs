@@ -1,4 +1,5 @@
-//! Every GPU seen since the start, and how each is doing. Sends the inventory and statuses as they change.
+//! This module tracks every GPU seen since the start, and how each is doing. It sends the inventory
+//! and statuses as they change.
 
 use std::collections::BTreeMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -14,10 +15,10 @@ pub struct Inventory {
 
 #[derive(Default)]
 struct State {
-    /// By UUID. A lost GPU stays, so that it shows as down.
+    /// The GPUs are indexed by UUID. A lost GPU stays, so that it shows as down.
     gpus: BTreeMap<String, Gpu>,
     health: BTreeMap<String, Health>,
-    /// Trouble that no known GPU can be blamed for.
+    /// No known GPU can be blamed for this problem.
     unattributed: Option<Health>,
     sent_gpus: Vec<Gpu>,
     sent_health: BTreeMap<Option<DeviceId>, Health>,
@@ -51,8 +52,8 @@ impl Inventory {
         self.state().gpus.keys().cloned().collect()
     }
 
-    /// The most rounds between attempts to reopen the library. That interrupts the GPUs that work, so it
-    /// may get rare while there are any.
+    /// Returns the most rounds between attempts to reopen the library. That interrupts the GPUs
+    /// that work, so it may get rare while there are any.
     pub fn max_backoff_rounds(&self) -> u32 {
         if self.state().health.values().any(Health::is_up) { u32::MAX } else { super::SLOW_ROUNDS }
     }

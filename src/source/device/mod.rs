@@ -1,4 +1,4 @@
-//! What the `nvml` and `dcgm` sources share.
+//! This module holds what the `nvml` and `dcgm` sources share.
 
 mod inventory;
 pub mod remedy;
@@ -17,8 +17,8 @@ pub fn spawn(name: String, work: impl FnOnce() + Send + 'static) -> Option<JoinH
     spawned.inspect_err(|error| tracing::error!(%error, "cannot start a thread")).ok()
 }
 
-/// The GPU instance's profile in a MIG device's name: `1g.10gb` in `NVIDIA H100 MIG 1g.10gb`, and
-/// `3g.40gb` in the compute instance `1c.3g.40gb`.
+/// Returns the GPU instance's profile in a MIG device's name: `1g.10gb` in `NVIDIA H100 MIG
+/// 1g.10gb`, and `3g.40gb` in the compute instance `1c.3g.40gb`.
 pub fn mig_profile(name: &str) -> Option<String> {
     let last = name.rsplit(' ').next()?;
     let profile = last.split_once("c.").map_or(last, |(_, profile)| profile);

@@ -1,4 +1,4 @@
-//! Remedies that hold whichever library is used.
+//! These remedies apply whichever library is used.
 
 use crate::sample::Health;
 

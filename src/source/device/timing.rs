@@ -1,4 +1,4 @@
-//! When to read, when to try again, and when a call is late.
+//! This module decides when to read, when to try again, and when a call is late.
 
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
@@ -9,7 +9,7 @@ use crate::source::Gate;
 /// What changes rarely, such as ECC counts and the MIG layout, is read once in this many rounds.
 pub const SLOW_ROUNDS: u32 = 6;
 
-/// How long a round may take before it counts as hung.
+/// Returns how long a round may take before it counts as hung.
 pub fn round_timeout(interval: Duration) -> Duration {
     (interval * 2).max(Duration::from_secs(2))
 }
@@ -29,7 +29,7 @@ pub fn with_watchdog<T>(timeout: Duration, late: impl FnOnce() + Send, work: imp
     })
 }
 
-/// Rounds at a fixed rate. Missed ones are skipped, not made up for.
+/// A ticker starts rounds at a fixed rate. Missed ones are skipped, not made up for.
 pub struct Ticker {
     interval: Duration,
     next: Instant,
@@ -40,7 +40,7 @@ impl Ticker {
         Self { interval, next: Instant::now() }
     }
 
-    /// Waits for the next round, which at first is now. False at a pause or a stop.
+    /// Waits for the next round, which at first is now. Returns false at a pause or a stop.
     pub fn wait(&mut self, gate: &Gate) -> bool {
         let now = Instant::now();
         let due = self.next.max(now);
@@ -49,7 +49,7 @@ impl Ticker {
     }
 }
 
-/// Spaces out attempts: each waits twice as many rounds as the last, until a quiet spell.
+/// A backoff spaces out attempts: each waits twice as many rounds as the last, until a quiet spell.
 #[derive(Default)]
 pub struct Backoff {
     wait: u32,
@@ -59,8 +59,8 @@ pub struct Backoff {
 impl Backoff {
     const MAX_WAIT: u32 = 64;
 
-    /// Call once a round. True when an attempt is `wanted` and due; it is due after `max_wait` rounds at
-    /// the latest.
+    /// Call once a round. Returns true when an attempt is `wanted` and due; it is due after
+    /// `max_wait` rounds at the latest.
     pub fn due(&mut self, wanted: bool, max_wait: u32) -> bool {
         self.waited = self.waited.saturating_add(1);
         if self.waited > 2 * Self::MAX_WAIT {

@@ -1,4 +1,4 @@
-//! Units, and the checks that only a source can make on its values.
+//! This module defines units, and the checks that only a source can make on its values.
 
 use std::collections::BTreeMap;
 
@@ -6,7 +6,7 @@ use crate::sample::Field;
 
 pub type Values = BTreeMap<Field, f64>;
 
-/// What a library counts in.
+/// This enum says what a library counts in.
 #[derive(Clone, Copy)]
 pub enum Unit {
     Nano,
@@ -30,7 +30,7 @@ impl Unit {
     }
 }
 
-/// One of GPM's ratios.
+/// Returns whether the field is one of GPM's ratios.
 pub fn is_activity(field: Field) -> bool {
     use Field::*;
     matches!(field, EngineActive | SmActive | SmOccupancy | TensorActive | DramActive)
@@ -46,7 +46,8 @@ pub fn trimmed(field: Field, value: f64) -> f64 {
     if is_activity(field) && (1.0..=1.02).contains(&value) { 1.0 } else { value }
 }
 
-/// For a GPU that has had an XID, which can stop its counters: they then read as an idle GPU's do.
+/// Drops GPM's values if they are all zero. An XID can stop a GPU's counters, which then read as an
+/// idle GPU's do.
 pub fn drop_gpm_if_zero(values: &mut Values) {
     let is_gpm = |field| is_activity(field) || is_link(field);
     let activity_known = values.keys().any(|&field| is_activity(field));

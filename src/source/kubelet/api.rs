@@ -1,4 +1,4 @@
-//! Blocking requests to the API server, as the pod's service account.
+//! This module makes blocking requests to the API server, as the pod's service account.
 
 use std::io::{BufRead, BufReader};
 use std::path::PathBuf;
@@ -58,7 +58,7 @@ impl From<serde_json::Error> for ApiError {
     }
 }
 
-/// Sees the objects of one node only.
+/// The client sees the objects of one node only.
 #[derive(Clone)]
 pub struct Api {
     address: Option<String>,
@@ -67,7 +67,7 @@ pub struct Api {
 }
 
 impl Api {
-    /// `None` where the settings name no node.
+    /// Returns `None` where the settings name no node.
     pub fn new(settings: &Kubernetes) -> Option<Self> {
         let variable = |name| std::env::var(name).ok();
         let own = variable("KUBERNETES_SERVICE_HOST")
@@ -79,7 +79,7 @@ impl Api {
         })
     }
 
-    /// The deadline covers reading the body too.
+    /// The timeout covers reading the body too.
     pub fn get(
         &self,
         path: &str,
@@ -100,7 +100,7 @@ impl Api {
         }
         let mut request = config.build().new_agent().get(format!("{address}{path}"));
         if secure {
-            // Read each time, because the kubelet rotates it.
+            // The token is read each time, because the kubelet rotates it.
             request = request.header("Authorization", format!("Bearer {}", self.read("token")?.trim()));
         }
         let node = format!("spec.nodeName={}", self.node);

@@ -1,14 +1,14 @@
-//! The ids that device plugins give to GPUs.
+//! This module reads the ids that device plugins give to GPUs.
 
 use crate::sample::{DeviceId, Gpu};
 
-/// What an id from the kubelet stands for.
+/// This enum says what an id from the kubelet stands for.
 #[derive(Debug, PartialEq)]
 pub enum Lookup {
     Found(DeviceId),
-    /// A GPU or MIG instance, but none that the driver shows us.
+    /// The id names a GPU or MIG instance, but none that the driver shows us.
     Unknown,
-    /// A NIC, say.
+    /// The id names another kind of device, such as a NIC.
     NotAGpu,
 }
 

@@ -1,4 +1,4 @@
-//! Joins the kubelet's list with the node's GPUs and with what the API server knows.
+//! This module joins the kubelet's list with the node's GPUs and with what the API server knows.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -12,17 +12,17 @@ use super::slice::{self, GPU_DRIVER, Slice};
 use crate::sample::{DeviceId, Gpu, Health, Holder, Pod, Rejection, Source};
 use crate::source::Context;
 
-/// Twice what 250 pods that each share all of 8 GPUs come to.
+/// This is twice what 250 pods that each share all of 8 GPUs come to.
 const MAX_HOLDERS: usize = 4096;
-/// The longest name that Kubernetes allows.
+/// This is the longest name that Kubernetes allows.
 const MAX_NAME_BYTES: usize = 253;
 
 pub struct Attribution {
     context: Context,
     pods: Option<Reflector<PodObject>>,
     slices: Option<Reflector<Slice>>,
-    /// The last word on each listed pod; `None` for a finished one. The API server forgets a
-    /// deleted pod before the kubelet does.
+    /// This holds what was last known of each listed pod, or `None` for a finished one. The API
+    /// server forgets a deleted pod before the kubelet does.
     known: HashMap<Key, Option<Pod>>,
 }
 
@@ -32,7 +32,7 @@ struct Round {
     holders: BTreeSet<Holder>,
     known: HashMap<Key, Option<Pod>>,
     rejected: BTreeSet<Rejection>,
-    /// The first, which is the likeliest cause of the rest.
+    /// The first problem is kept, since it is the likeliest cause of the rest.
     problem: Option<Health>,
 }
 
@@ -94,7 +94,7 @@ impl Attribution {
         }
     }
 
-    /// Its devices, and the first id that should be one of ours and is not.
+    /// Returns the container's devices, and the first id that should be one of ours and is not.
     async fn devices<'a>(
         &mut self,
         container: &'a Container,
@@ -130,7 +130,7 @@ impl Attribution {
         slice::look_up(device, slices.objects.values(), &round.gpus)
     }
 
-    /// `None` for a pod that has finished.
+    /// Returns `None` for a pod that has finished.
     async fn identify(&mut self, key: &Key, round: &mut Round) -> Option<Pod> {
         if let Some(pod) = round.known.get(key) {
             return pod.clone();

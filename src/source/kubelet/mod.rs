@@ -1,4 +1,4 @@
-//! The `kubelet` source: which pods hold which devices.
+//! The `kubelet` source says which pods hold which devices.
 //!
 //! The kubelet names the holders. The API server, where it may be asked, adds each pod's owner, UID
 //! and phase, and the UUIDs of DRA devices.

@@ -1,4 +1,4 @@
-//! What all API objects have in common.
+//! This module defines what all API objects have in common.
 
 use std::collections::HashMap;
 
@@ -7,13 +7,13 @@ use serde::de::DeserializeOwned;
 
 pub trait Object: DeserializeOwned + Send + Sync + 'static {
     const PLURAL: &str;
-    /// API paths, tried in turn until one is served.
+    /// These are API paths, tried in turn until one is served.
     const GROUPS: &[&str];
 
     fn metadata(&self) -> &Metadata;
 }
 
-/// Namespace and name.
+/// A key is a namespace and a name.
 pub type Key = (String, String);
 
 #[derive(Default, Deserialize)]
@@ -35,10 +35,10 @@ impl Metadata {
     }
 }
 
-/// Others can be large, and are not kept.
+/// Other annotations can be large, and are not kept.
 #[derive(Default, Deserialize)]
 pub struct Annotations {
-    /// On the mirror of a static pod: the UID that the kubelet runs it under.
+    /// On the mirror of a static pod, this is the UID that the kubelet runs it under.
     #[serde(rename = "kubernetes.io/config.mirror")]
     pub static_uid: Option<String>,
 }

@@ -1,4 +1,4 @@
-//! A pod's workload: from what the API server says of it, or else from its name.
+//! A pod's workload comes from what the API server says of it, or else from its name.
 
 use std::time::{Duration, UNIX_EPOCH};
 
@@ -7,8 +7,8 @@ use serde::Deserialize;
 use super::object::{Key, Metadata, Object};
 use crate::sample::Pod;
 
-/// Controllers that make a new StatefulSet, Job or Deployment for each group or revision, and label
-/// its pods with their own name. The outermost comes first.
+/// These are controllers that make a new StatefulSet, Job or Deployment for each group or revision,
+/// and label its pods with their own name. The outermost comes first.
 const OUTER_CONTROLLERS: [(&str, &str); 4] = [
     ("serving.kserve.io/inferenceservice", "InferenceService"),
     ("serving.knative.dev/service", "Service"),
@@ -20,7 +20,7 @@ const REPLICA_SET_OWNERS: [(&str, &str); 2] =
     [("pod-template-hash", "Deployment"), ("rollouts-pod-template-hash", "Rollout")];
 /// Kubernetes makes up suffixes from these characters, so that they never spell a word.
 const GENERATED: &str = "bcdfghjklmnpqrstvwxz2456789";
-/// How long after its scheduled time a CronJob's pod may be made.
+/// This is how long after its scheduled time a CronJob's pod may be made.
 const CRON_DELAY: Duration = Duration::from_secs(30 * 86_400);
 
 #[derive(Deserialize)]
@@ -45,7 +45,7 @@ impl Object for PodObject {
 }
 
 impl PodObject {
-    /// `None` once it has finished.
+    /// Returns `None` once the pod has finished.
     pub fn running(&self) -> Option<Pod> {
         if matches!(self.status.phase.as_deref(), Some("Succeeded" | "Failed")) {
             return None;
@@ -62,7 +62,7 @@ impl PodObject {
     }
 }
 
-/// Its name and kind.
+/// Returns the name and kind of the pod's workload.
 fn workload(pod: &Metadata) -> (&str, &str) {
     let outer =
         OUTER_CONTROLLERS.iter().find_map(|&(label, kind)| Some((pod.labels.get(label)?.as_str(), kind)));

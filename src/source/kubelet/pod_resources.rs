@@ -1,4 +1,5 @@
-//! The kubelet's `v1.PodResourcesLister/List` call, and the fields of its reply that we read.
+//! This module makes the kubelet's `v1.PodResourcesLister/List` call, and defines the fields of its
+//! reply that we read.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -44,7 +45,8 @@ pub struct Container {
     pub claims: Vec<Claim>,
 }
 
-/// From a device plugin. The resource's name is not read: it can be renamed to anything.
+/// These devices come from a device plugin. The resource's name is not read: it can be renamed to
+/// anything.
 #[derive(Message)]
 pub struct PluginDevices {
     #[prost(string, repeated, tag = "2")]
@@ -57,7 +59,7 @@ pub struct Claim {
     pub devices: Vec<ClaimedDevice>,
 }
 
-/// From a DRA driver.
+/// This device comes from a DRA driver.
 #[derive(Message)]
 pub struct ClaimedDevice {
     #[prost(string, tag = "2")]
@@ -103,7 +105,7 @@ impl ListError {
 
 impl From<Status> for ListError {
     fn from(status: Status) -> Self {
-        // tonic's code for a message over the limit. The kubelet does not use it.
+        // This is tonic's code for a message over the limit. The kubelet does not use it.
         if status.code() == Code::OutOfRange { Self::TooLarge } else { Self::Failed(status) }
     }
 }
@@ -132,7 +134,8 @@ async fn call(stream: UnixStream) -> Result<Bytes, ListError> {
     Ok(client.unary(Request::new(()), PathAndQuery::from_static(LIST), Undecoded).await?.into_inner())
 }
 
-/// Leaves decoding to us, so that a malformed reply can be told from the kubelet's own errors.
+/// This codec leaves decoding to us, so that a malformed reply can be told from the kubelet's own
+/// errors.
 #[derive(Clone, Copy)]
 struct Undecoded;
 

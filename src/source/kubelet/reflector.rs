@@ -1,4 +1,5 @@
-//! A copy of the node's objects of one kind: one list when they are first needed, then a watch.
+//! A reflector keeps a copy of the node's objects of one kind: one list when they are first needed,
+//! then a watch.
 //!
 //! Only the API server knows that a pod has finished (kubelets before 1.34 go on listing it) or was
 //! replaced under the same name. A watch tells us both without polling.
@@ -14,7 +15,7 @@ use super::api::{Api, ApiError};
 use super::object::{Key, Metadata, Object};
 use crate::sample::Health;
 
-/// How long the first round waits for the list, so that labels do not start as guesses.
+/// This is how long the first round waits for the list, so that labels do not start as guesses.
 const FIRST_LIST_TIMEOUT: Duration = Duration::from_secs(2);
 const LIST_TIMEOUT: Duration = Duration::from_secs(30);
 const WATCH_SECONDS: std::ops::Range<u64> = 300..600;
@@ -41,14 +42,14 @@ enum Change<T> {
 }
 
 pub struct State<T> {
-    /// Kept while the API server is away.
+    /// The objects are kept while the API server is away.
     pub objects: BTreeMap<Key, T>,
     pub health: Health,
 }
 
 pub struct Reflector<T> {
     state: watch::Receiver<State<T>>,
-    /// Until the objects are first needed.
+    /// The watcher waits here until the objects are first needed.
     unstarted: Option<Watcher<T>>,
 }
 
@@ -75,7 +76,7 @@ struct Watcher<T> {
     api: Api,
     state: watch::Sender<State<T>>,
     min_backoff: Duration,
-    /// Where the next watch starts. `None` calls for a list.
+    /// This is where the next watch starts. `None` calls for a list.
     position: Option<Position>,
 }
 
@@ -99,7 +100,7 @@ impl<T: Object> Watcher<T> {
             if start.elapsed().as_secs() >= WATCH_SECONDS.start {
                 backoff = self.min_backoff;
             }
-            // Jittered, so that a fleet does not come back all at once.
+            // The wait is jittered, so that a fleet does not come back all at once.
             std::thread::sleep(backoff.mul_f64(0.5 + fastrand::f64() / 2.0));
             backoff = (backoff * 2).min(MAX_BACKOFF);
         }

@@ -1,4 +1,4 @@
-//! ResourceSlices, which say what GPU a DRA device's name stands for.
+//! This module reads ResourceSlices, which say what GPU a DRA device's name stands for.
 
 use std::collections::HashMap;
 
@@ -35,7 +35,7 @@ struct Pool {
 struct Device {
     name: String,
     attributes: HashMap<String, Attribute>,
-    /// Where v1beta1 keeps the attributes.
+    /// This is where v1beta1 keeps the attributes.
     basic: Option<Box<Device>>,
 }
 
@@ -83,7 +83,7 @@ pub fn look_up<'a>(claimed: &ClaimedDevice, slices: impl Iterator<Item = &'a Sli
         .max_by_key(|&(generation, _)| generation);
     let Some((_, device)) = newest else { return Lookup::Unknown };
     match (device.attribute("type"), device.attribute("uuid")) {
-        // Passed through to a virtual machine, out of the driver's sight.
+        // The device is passed through to a virtual machine, out of the driver's sight.
         (Some("vfio"), _) => Lookup::NotAGpu,
         (_, Some(uuid)) => by_uuid(uuid, gpus).into(),
         (_, None) => device.by_profile(gpus).into(),

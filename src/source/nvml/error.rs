@@ -1,4 +1,4 @@
-//! What NVML's errors mean, and what to do about them.
+//! This module says what NVML's errors mean, and what to do about them.
 
 use std::path::Path;
 
@@ -24,7 +24,7 @@ pub fn optional<T>(result: Result<T, NvmlError>) -> Result<Option<T>, NvmlError>
     }
 }
 
-/// The calls that failed in a round and cost only their own values.
+/// This struct holds the calls that failed in a round and cost only their own values.
 #[derive(Default)]
 pub struct Faults(Vec<(&'static str, NvmlError)>);
 
@@ -97,7 +97,7 @@ pub fn gpu_hangs() -> Health {
     Health::broken("a call to the driver hangs", CHECK_GPU)
 }
 
-/// For a GPU that failed before it gave its UUID.
+/// Returns the health for a GPU that failed before it gave its UUID.
 pub fn of_unknown_gpu(index: u32, health: &Health) -> Health {
     let (reason, remedy) = health.problem().unwrap_or_default();
     Health::broken(format!("GPU {index}: {reason}"), remedy)

@@ -1,4 +1,4 @@
-//! The calls that nvml-wrapper lacks, or makes twice.
+//! This module holds the calls that nvml-wrapper lacks, or makes twice.
 #![allow(unsafe_code)]
 
 use nvml_wrapper::Device;
@@ -13,7 +13,7 @@ pub fn gpu_instance_id(mig_device: &Device) -> Result<u32, NvmlError> {
     Ok(id)
 }
 
-/// One call for up to 64 processes, where nvml-wrapper counts them first.
+/// Makes one call for up to 64 processes, where nvml-wrapper counts them first.
 pub fn compute_pids(device: &Device) -> Result<Vec<u32>, NvmlError> {
     match listed_pids(device, 64) {
         Err(NvmlError::InsufficientSize(_)) => listed_pids(device, 4096),

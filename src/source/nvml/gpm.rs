@@ -1,4 +1,4 @@
-//! GPU Performance Monitoring: means between two samples of the hardware's counters.
+//! GPU Performance Monitoring gives means between two samples of the hardware's counters.
 
 use std::time::{Duration, Instant};
 
@@ -14,7 +14,7 @@ use crate::source::device::{SLOW_ROUNDS, Unit, Values, is_activity, trimmed};
 /// The driver refreshes its counters every 100 ms. Closer samples give values that are plausible and wrong.
 const MIN_SPAN: Duration = Duration::from_millis(150);
 
-/// In percent.
+/// These metrics are in percent.
 const ACTIVITY: [(Id, Field); 5] = [
     (Id::GraphicsUtil, Field::EngineActive),
     (Id::SmUtil, Field::SmActive),
@@ -23,7 +23,7 @@ const ACTIVITY: [(Id, Field); 5] = [
     (Id::DramBwUtil, Field::DramActive),
 ];
 
-/// In MiB/s.
+/// These metrics are in MiB/s.
 const LINKS: [(Id, Field); 4] = [
     (Id::PcieTxPerSec, Field::PcieTransmit),
     (Id::PcieRxPerSec, Field::PcieReceive),
@@ -35,7 +35,8 @@ pub struct Gpm<'a> {
     instance: Option<u32>,
     metrics: Vec<(Id, Field)>,
     last: Option<(GpmSample<'a>, Instant)>,
-    /// Rounds to sit out after a refusal. Another profiler can be its cause, so it is not for good.
+    /// GPM is skipped for this many rounds after a refusal. Another profiler can be its cause, so
+    /// it is not for good.
     refused: u32,
 }
 
@@ -44,7 +45,8 @@ impl<'a> Gpm<'a> {
         Self::new(None, [&ACTIVITY[..], &LINKS].concat())
     }
 
-    /// For a GPU under MIG: its instances share the links, and have their own activity.
+    /// Reads only the links, for a GPU under MIG: its instances share them, and have their own
+    /// activity.
     pub fn links() -> Self {
         Self::new(None, LINKS.into())
     }

@@ -1,4 +1,4 @@
-//! A GPU's MIG instances.
+//! This module reads a GPU's MIG instances.
 
 use std::collections::BTreeMap;
 
@@ -12,16 +12,16 @@ use super::{ffi, queries};
 use crate::sample::MigInstance;
 use crate::source::device::{Values, mig_profile};
 
-/// A GPU instance. Its compute instances share its memory and its counters.
+/// A slice is a GPU instance. Its compute instances share its memory and its counters.
 pub struct Slice<'a> {
     pub instance: MigInstance,
     pub gpm: Gpm<'a>,
-    /// One per compute instance, and never none.
+    /// There is one handle per compute instance, and always at least one.
     handles: Vec<Device<'a>>,
 }
 
 impl Slice<'_> {
-    /// Its memory and its processes.
+    /// Returns the instance's memory and processes.
     pub fn read(&mut self) -> Result<(Values, Option<Vec<u32>>), NvmlError> {
         let mut values = Values::new();
         optional(queries::memory(&self.handles[0], &mut values)).inspect_err(|_| self.gpm.forget())?;
@@ -30,7 +30,7 @@ impl Slice<'_> {
     }
 }
 
-/// `None` when MIG is off.
+/// Returns `None` when MIG is off.
 pub fn slices<'a>(gpu: &Device<'a>) -> Result<Option<Vec<Slice<'a>>>, NvmlError> {
     if optional(gpu.mig_mode())?.is_none_or(|mode| mode.current != NVML_DEVICE_MIG_ENABLE) {
         return Ok(None);
@@ -66,7 +66,7 @@ pub fn layout(slices: &Option<Vec<Slice>>) -> Option<Vec<MigInstance>> {
     Some(slices.as_ref()?.iter().map(|slice| slice.instance.clone()).collect())
 }
 
-/// The new handles, with the GPM samples of the instances that did not change.
+/// Returns the new handles, with the GPM samples of the instances that did not change.
 pub fn carry_over<'a>(
     mut new: Option<Vec<Slice<'a>>>,
     old: Option<Vec<Slice<'a>>>,

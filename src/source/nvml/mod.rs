@@ -1,4 +1,4 @@
-//! The `nvml` source.
+//! The `nvml` source reads every GPU through NVML.
 //!
 //! A supervisor opens the library and paces two threads per GPU, one for readings and one for XIDs.
 //! Any call can hang for good, so none that names a GPU is made by the supervisor.

@@ -1,4 +1,4 @@
-//! Everything that is read besides GPM, how often, and in which units.
+//! This module defines what is read besides GPM, how often, and in which units.
 
 use std::time::Instant;
 
@@ -17,7 +17,8 @@ use crate::sample::Field::{self, *};
 use crate::source::device::Unit::{self, *};
 use crate::source::device::Values;
 
-/// With NVML's id for the field. nvml-wrapper renumbers some for the driver, so results are matched by position.
+/// An entry starts with NVML's id for the field. nvml-wrapper renumbers some for the driver, so
+/// results are matched by position.
 type Batched = (u32, Field, Unit);
 
 const FAST: [Batched; 2] = [
@@ -46,7 +47,7 @@ const SLOW: [Batched; 8] = [
 ];
 
 enum Query {
-    /// A call that gives one number.
+    /// The call gives one number.
     One(Field, Unit, fn(&Device) -> Result<u32, NvmlError>),
     Several(fn(&Device, &mut Values) -> Result<(), NvmlError>),
     Batch(Vec<Batched>),
@@ -54,7 +55,7 @@ enum Query {
 
 type Named = (&'static str, Query);
 
-/// A GPU's queries. One that the GPU does not support is not asked again.
+/// This struct holds a GPU's queries. One that the GPU does not support is not asked again.
 #[derive(Default)]
 pub struct Queries {
     fast: Vec<Named>,
@@ -67,11 +68,11 @@ pub struct Queries {
     skips_pids: bool,
 }
 
-/// Queries whose values stand until they are due again.
+/// This struct holds queries whose values stand until they are due again.
 #[derive(Default)]
 struct CachedQueries {
     queries: Vec<Named>,
-    /// `None` when they are due, which they are again after a failure.
+    /// This is `None` when they are due, which they are again after a failure.
     kept: Option<Values>,
 }
 
@@ -142,7 +143,7 @@ impl Queries {
             return Err(faults.take().unwrap_or(NvmlError::NotSupported));
         }
         let slowed = self.is_slowed(gpu);
-        // Once more after it ends, for its last stretch.
+        // The slowdown times are read once more after a slowdown ends, for its last stretch.
         if std::mem::replace(&mut self.slowed, slowed) || slowed {
             self.slowdowns.kept = None;
         }

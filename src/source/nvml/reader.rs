@@ -1,4 +1,4 @@
-//! The thread that reads one GPU.
+//! A reader thread reads one GPU.
 
 use std::time::Instant;
 
@@ -32,7 +32,7 @@ pub fn run(session: &Session, handle: &WorkerHandle) {
 }
 
 impl<'a> Reader<'a> {
-    /// After a failure the meter is gone, and the next round starts from a new handle.
+    /// After a failure the sampler is gone, and the next round starts from a new handle.
     fn round(&mut self) -> Result<(), NvmlError> {
         let session = self.session;
         let start = Instant::now();

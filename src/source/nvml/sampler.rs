@@ -1,4 +1,4 @@
-//! One open GPU, and a round of readings from it and its MIG instances.
+//! A sampler holds one open GPU, and takes a round of readings from it and its MIG instances.
 
 use std::time::{Duration, Instant};
 
@@ -14,7 +14,7 @@ use super::xid::XidWatcher;
 use crate::sample::{DeviceId, Field, Gpu, Health, Reading, Source};
 use crate::source::device::{SLOW_ROUNDS, Values, drop_gpm_if_zero};
 
-/// The span of a device's first means, unless the interval is shorter.
+/// This is the span of a device's first means, unless the interval is shorter.
 const FIRST_SPAN: Duration = Duration::from_millis(500);
 
 pub struct Sampler<'a> {
@@ -22,15 +22,17 @@ pub struct Sampler<'a> {
     device: Device<'a>,
     pub gpu: Gpu,
     has_gpm: bool,
-    /// `None` when MIG is off.
+    /// This is `None` when MIG is off.
     slices: Option<Vec<Slice<'a>>>,
     queries: Queries,
     gpm: Gpm<'a>,
     round: u32,
-    /// Rounds in which to list the MIG instances regardless: re-slicing takes several steps.
+    /// The MIG instances are listed in this many further rounds regardless, because re-slicing
+    /// takes several steps.
     rescan_rounds: u32,
     failing: bool,
-    /// Apart from the one that reports XIDs, so that an XID is known before any zeros it caused are judged.
+    /// This watcher is apart from the one that reports XIDs, so that an XID is known before any
+    /// zeros it caused are judged.
     xids: Option<XidWatcher<'a>>,
     opened: Instant,
     last: Instant,
@@ -70,7 +72,7 @@ impl<'a> Sampler<'a> {
         Ok(sampler)
     }
 
-    /// Lists the MIG instances when that is due. True if they changed.
+    /// Lists the MIG instances when that is due. Returns true if they changed.
     pub fn follow_layout(&mut self) -> Result<bool, NvmlError> {
         self.round = self.round.wrapping_add(1);
         if self.rescan_rounds == 0 && !self.round.is_multiple_of(SLOW_ROUNDS) {
@@ -97,7 +99,8 @@ impl<'a> Sampler<'a> {
         self.slices = mig::carry_over(slices, self.slices.take());
     }
 
-    /// What needs no time to pass. The driver's first utilization is a mean from before it was asked.
+    /// Reads what needs no time to pass. The driver's first utilization is a mean from before it
+    /// was asked.
     pub fn read_at_once(&mut self) -> Result<Vec<Reading>, NvmlError> {
         let mut readings = self.query(Vec::new(), &mut Faults::default())?;
         for reading in &mut readings {
@@ -134,13 +137,13 @@ impl<'a> Sampler<'a> {
         Ok((readings, self.limitation().unwrap_or_else(|| faults.health())))
     }
 
-    /// What the GPU cannot give, however well its calls go.
+    /// Returns what the GPU cannot give, however well its calls go.
     fn limitation(&self) -> Option<Health> {
         let bare = self.slices.as_ref().is_some_and(Vec::is_empty);
         bare.then(error::no_instances).or_else(|| (!self.has_gpm).then(error::no_gpm))
     }
 
-    /// The GPU's GPM values, then each instance's.
+    /// Returns the GPU's GPM values, then each instance's.
     fn sample(&mut self, faults: &mut Faults) -> Result<Vec<Values>, NvmlError> {
         let context = &self.session.context;
         let interval = context.settings.interval;

@@ -1,4 +1,4 @@
-//! The library, from `nvmlInit` to `nvmlShutdown`.
+//! A session holds the library, from `nvmlInit` to `nvmlShutdown`.
 
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -12,7 +12,7 @@ use crate::sample::Health;
 use crate::source::device::Inventory;
 use crate::source::{Context, Hold};
 
-/// How long the first inventory waits for a GPU that is slow to say what it is.
+/// This is how long the first inventory waits for a GPU that is slow to say what it is.
 const DISCOVERY_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// The last thread to drop it shuts NVML down, and only then lets go of the gate.
@@ -24,7 +24,7 @@ pub struct Session {
     pub driver_version: Option<String>,
     /// No reading stands from an earlier session, so a partial one is better than none.
     pub fresh: bool,
-    /// By GPU: it has had an XID since the library was opened.
+    /// Each flag says that its GPU has had an XID since the library was opened.
     xid: Vec<AtomicBool>,
     discovered: (Mutex<BTreeSet<u32>>, Condvar),
     _hold: Arc<Hold>,
@@ -57,8 +57,8 @@ impl Session {
         })
     }
 
-    /// Says that a GPU was enrolled or could not be. On a fresh start, waits briefly for the others, so
-    /// that the first inventory is whole.
+    /// Says that a GPU was registered or could not be. On a fresh start, it waits briefly for the
+    /// others, so that the first inventory is whole.
     pub fn wait_for_discovery(&self, index: u32) {
         let (discovered, changed) = &self.discovered;
         let mut discovered = discovered.lock().unwrap_or_else(PoisonError::into_inner);

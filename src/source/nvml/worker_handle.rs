@@ -8,13 +8,13 @@ use crate::sample::Health;
 
 #[derive(Clone, Default)]
 pub struct Progress {
-    /// The GPU that this thread last found at its index.
+    /// This is the GPU that this thread last found at its index.
     pub uuid: Option<String>,
     pub failure: Option<Health>,
     pub busy_since: Option<Instant>,
 }
 
-/// A thread's side of the arrangement.
+/// The handle is a worker thread's end of its link to the pool.
 pub struct WorkerHandle {
     pub index: u32,
     ticks: Receiver<()>,
@@ -26,7 +26,7 @@ impl WorkerHandle {
         Self { index, ticks, progress }
     }
 
-    /// Waits for the next round. False when the thread is dismissed.
+    /// Waits for the next round. Returns false when the thread is told to stop.
     pub fn next_round(&self) -> bool {
         self.progress().busy_since = None;
         let running = self.ticks.recv().is_ok();

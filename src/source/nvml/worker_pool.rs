@@ -1,4 +1,4 @@
-//! The threads that call the driver, and the watch kept on them.
+//! The pool runs the threads that call the driver, and notices when they hang.
 
 use std::collections::BTreeMap;
 use std::sync::mpsc::{self, SyncSender};
@@ -11,12 +11,13 @@ use super::worker_handle::{Progress, WorkerHandle};
 use super::{error, reader, xid};
 use crate::source::device::{remedy, round_timeout, spawn};
 
-/// How long dismissed threads get to end. One that hangs is left behind, and keeps its place.
+/// Threads get this long to end once they are told to stop. One that hangs is left behind, and
+/// keeps its place.
 const STOP_TIMEOUT: Duration = Duration::from_secs(2);
 
 struct Worker {
     thread: JoinHandle<()>,
-    /// `None` once dismissed.
+    /// This is `None` once the thread has been told to stop.
     ticks: Option<SyncSender<()>>,
     progress: Arc<Mutex<Progress>>,
 }
@@ -50,7 +51,8 @@ enum Job {
     Read,
 }
 
-/// At most one thread per GPU and job, however long it hangs and however often the library is reopened.
+/// The pool has at most one thread per GPU and job, however long it hangs and however often the
+/// library is reopened.
 #[derive(Default)]
 pub struct WorkerPool {
     workers: BTreeMap<(Job, u32), Worker>,

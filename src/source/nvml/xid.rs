@@ -1,4 +1,4 @@
-//! The thread that collects one GPU's XIDs. It is apart from the reader because the XID that explains a
+//! This thread collects one GPU's XIDs. It is apart from the reader because the XID that explains a
 //! hang comes while the reader hangs.
 
 use nvml_wrapper::bitmasks::event::EventTypes;
@@ -15,7 +15,7 @@ use crate::source::device::unix_now;
 /// The rest of a storm stays in the driver's queue for the next round.
 const MAX_PER_ROUND: usize = 64;
 
-/// NVML's code for an XID that it cannot name.
+/// This is NVML's code for an XID that it cannot name.
 const UNKNOWN_XID: u64 = 999;
 
 pub fn run(session: &Session, handle: &WorkerHandle) {
@@ -44,7 +44,7 @@ pub fn run(session: &Session, handle: &WorkerHandle) {
     watch.inspect(|watch| drop(report(watch)));
 }
 
-/// A queue of one GPU's XIDs. Each watch gets all of them.
+/// A watcher has a queue of one GPU's XIDs. Each watcher gets all of them.
 pub struct XidWatcher<'a> {
     session: &'a Session,
     index: u32,

@@ -1,4 +1,5 @@
-//! One probe: asks it for windows, on schedule and for other sources, and checks what it answers.
+//! A connection asks one probe for windows, on schedule and for other sources, and checks what it
+//! answers.
 
 use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
@@ -16,11 +17,11 @@ use crate::source::jitter::jittered;
 const HELLO_TIMEOUT: Duration = Duration::from_secs(5);
 /// A probe waits out graph captures, and a range request takes several passes.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(90);
-/// Enough for a process that uses every GPU of a node, or for each pass of a range request.
+/// This is enough for a process that uses every GPU of a node, or for each pass of a range request.
 const MAX_MESSAGES_PER_ANSWER: usize = 24;
 /// A probe connects as CUDA starts. The wait also bounds the windows that reconnecting can earn.
 const FIRST_WINDOW_DELAY: Duration = Duration::from_millis(500);
-/// How soon a closed connection is noticed between windows.
+/// This is how soon a closed connection is noticed between windows.
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
 
 struct Connection<'a> {
@@ -143,7 +144,7 @@ impl Connection<'_> {
         }
     }
 
-    /// `None`, and counted, unless the process uses the device that it names.
+    /// Returns `None`, and counts a rejection, unless the process uses the device that it names.
     fn sender(&self, uuid: &str) -> Option<Sender> {
         let device = self.own_device(uuid);
         if device.is_none() {

@@ -1,4 +1,5 @@
-//! What a probe's message must keep to. The store takes nothing that has not passed here.
+//! This module says what a probe's message must keep to. The store takes nothing that has not
+//! passed here.
 
 use hopper_protocol::{
     Kernel, Launch, MAX_KERNELS, MAX_LAUNCHES, MAX_NAME_BYTES, MAX_ROW_KERNELS, MAX_STEP_KINDS,

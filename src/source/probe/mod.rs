@@ -1,4 +1,5 @@
-//! The `probe` source: a socket for the probes in serving processes, which are untrusted tenants.
+//! The `probe` source listens on a socket for the probes in serving processes, which are untrusted
+//! tenants.
 //!
 //! The daemon asks and a probe answers, so a probe cannot send more often than it is asked.
 
@@ -21,7 +22,7 @@ use super::Context;
 use super::socket::{self, RETRY};
 use crate::sample::{Health, Rejection, Source};
 
-/// Bounds the cost of a peer that connects in a loop.
+/// This delay bounds the cost of a peer that connects in a loop.
 const ACCEPT_DELAY: Duration = Duration::from_millis(5);
 
 pub fn start(context: Context, probes: Probes) {

@@ -1,4 +1,5 @@
-//! Who is at the other end of a probe's connection, by the kernel's word and not its own.
+//! This module finds out who is at the other end of a probe's connection, by the kernel's word and
+//! not its own.
 
 use std::fs;
 use std::io;
@@ -10,7 +11,7 @@ use crate::source::Context;
 
 #[derive(Clone)]
 pub struct Peer {
-    /// `None` for a process outside the daemon's PID namespace.
+    /// This is `None` for a process outside the daemon's PID namespace.
     pub pid: Option<u32>,
     pub pod_uid: Option<String>,
 }
@@ -43,7 +44,7 @@ fn open_files(pid: u32) -> impl Iterator<Item = PathBuf> {
         .filter_map(|entry| fs::read_link(entry.path()).ok())
 }
 
-/// The outermost pod in the path: a tenant can name the cgroups below its own.
+/// Returns the outermost pod in the path, because a tenant can name the cgroups below its own.
 fn pod_uid(cgroup: &str) -> Option<String> {
     cgroup.split(['/', '\n']).find_map(|part| {
         // cgroupfs writes `pod<uid>`, and systemd `kubepods-burstable-pod<uid with underscores>.slice`.

@@ -1,4 +1,4 @@
-//! The connected probes, through which other sources ask for windows.
+//! This module tracks the connected probes, through which other sources ask for windows.
 
 use std::collections::BTreeMap;
 use std::sync::mpsc::{self, Receiver, SyncSender};
@@ -23,9 +23,9 @@ struct Link {
     devices: BTreeMap<DeviceId, DeviceUsage>,
 }
 
-/// A process's part in a device, as of its last window.
+/// This struct holds a process's part in a device, as of its last window.
 pub struct DeviceUsage {
-    /// As the probe names the device.
+    /// This is the probe's name for the device.
     pub uuid: String,
     /// The process ran kernels there.
     pub busy: bool,
@@ -36,14 +36,14 @@ pub struct Job {
     pub answer: SyncSender<Answer>,
 }
 
-/// What a probe sent for one request, checked.
+/// This struct holds what a probe sent for one request, checked.
 #[derive(Default)]
 pub struct Answer {
     pub events: Vec<Event>,
     pub failures: Vec<(DeviceId, String)>,
 }
 
-/// A connection's place in the registry, until it is dropped.
+/// An entry is a connection's place in the registry, until it is dropped.
 pub struct Entry {
     pub id: u64,
     pub jobs: Receiver<Job>,

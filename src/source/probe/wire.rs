@@ -1,4 +1,4 @@
-//! Messages to and from a probe, within limits of size and time.
+//! This module carries messages to and from a probe, within limits of size and time.
 
 use std::io::{BufRead, BufReader, ErrorKind, Write};
 use std::os::unix::net::UnixStream;
@@ -11,7 +11,7 @@ use crate::sample::Rejection;
 
 const WRITE_TIMEOUT: Duration = Duration::from_secs(1);
 
-/// Why a connection ends.
+/// This enum says why a connection ends.
 #[derive(Debug, PartialEq)]
 pub enum End {
     Closed,
@@ -34,7 +34,7 @@ impl Wire {
             .map_err(|_| End::Closed)
     }
 
-    /// `None` for a kind of message that only a later release knows.
+    /// Returns `None` for a kind of message that only a later release knows.
     pub fn receive(&mut self, deadline: Instant) -> Result<Option<Message>, End> {
         let mut line = Vec::new();
         while line.last() != Some(&b'\n') {
@@ -55,7 +55,7 @@ impl Wire {
         self.fill(Duration::ZERO)?.map_or(Ok(()), |_| Err(End::Refused(Rejection::TooFast)))
     }
 
-    /// `None` when nothing came in time.
+    /// Returns `None` when nothing came in time.
     fn fill(&mut self, timeout: Duration) -> Result<Option<&[u8]>, End> {
         self.0
             .get_ref()

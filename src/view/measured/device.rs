@@ -1,4 +1,4 @@
-//! Views of a whole device, from GPM and from PM sampling.
+//! This module computes views of a whole device, from GPM and from PM sampling.
 
 use std::collections::BTreeMap;
 
@@ -57,7 +57,7 @@ pub fn of_counters(values: &BTreeMap<Counter, f64>, seconds: f64) -> Views {
     views
 }
 
-/// Achieved occupancy, from the device, over the traced kernels' own limit.
+/// Returns achieved occupancy, from the device, over the traced kernels' own limit.
 pub fn occupancy_of_limit(device: &Views, kernels: &Views) -> Views {
     let mut views = Views::default();
     if let (Some(achieved), Some(limit)) =

@@ -1,4 +1,4 @@
-//! Views that come from hardware counters.
+//! This module computes views that come from hardware counters.
 
 mod device;
 pub mod range;

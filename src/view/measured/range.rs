@@ -1,4 +1,5 @@
-//! Views from the range profiler's counters: every stall reason, and the counted fill.
+//! This module computes views from the range profiler's counters: every stall reason, and the
+//! counted fill.
 
 use std::collections::BTreeMap;
 
@@ -16,7 +17,7 @@ pub use crate::sample::range::sets;
 /// unknown work, such as attention, take less than this share of the tensor kernels' time.
 const MAX_UNKNOWN_SHARE: f64 = 0.02;
 
-/// What one pass gives.
+/// This struct holds what one pass gives.
 #[derive(Debug, Default, PartialEq)]
 pub struct RangeViews {
     pub stalls: BTreeMap<&'static str, Mean>,
@@ -28,16 +29,17 @@ pub struct Operations {
     pub counter: &'static str,
     pub kind: DataType,
     pub executed: f64,
-    /// `None` unless the work of the pass's tensor kernels is known.
+    /// This is `None` unless the work of the pass's tensor kernels is known.
     pub work: Option<Work>,
 }
 
-/// Operations per useful operation. Passes see different steps, and these ratios still add up.
+/// This struct holds operations per useful operation. Passes see different steps, and these ratios
+/// still add up.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Work {
-    /// Those of this counter's kind, as counted.
+    /// These are the operations of this counter's kind, as counted.
     executed: f64,
-    /// Those of every kind, as computed.
+    /// These are the operations of every kind, as computed.
     issued: f64,
 }
 
@@ -84,7 +86,7 @@ fn work(trace: &TraceWindow, executed: f64, counted_blocks: f64) -> Option<Work>
     Some(Work { executed: executed * covered / useful, issued: totals.all.issued_operations / useful })
 }
 
-/// From the last pass of each counter. `None` unless they are all there.
+/// Computes the fill from the last pass of each counter. Returns `None` unless they are all there.
 pub fn counted_fill(passes: &[Work]) -> Option<CountedFill> {
     let executed: f64 = passes.iter().map(|pass| pass.executed).sum();
     let issued = passes.iter().map(|pass| pass.issued * pass.executed).sum::<f64>() / executed;

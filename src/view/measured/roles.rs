@@ -1,4 +1,4 @@
-//! Counters by layer role, from fine samples laid over a trace.
+//! This module computes counters by layer role, from fine samples laid over a trace.
 //!
 //! A sample can span several kernels. Its count is shared out among their roles, by each one's time
 //! in it and its value so far. A few rounds of that over all the samples settle the values, and the
@@ -32,7 +32,7 @@ const ROUNDS: usize = 3;
 
 type ByRole = [f64; ROLES];
 
-/// A stretch of the trace, in nanoseconds since the first sample's start.
+/// A span is a stretch of the trace, in nanoseconds since the first sample's start.
 struct Span {
     start: f64,
     end: f64,
@@ -40,13 +40,13 @@ struct Span {
 }
 
 struct Fit {
-    /// The share of the sampled time.
+    /// This is the share of the sampled time.
     shares: ByRole,
     values: BTreeMap<Counter, ByRole>,
     explained: f64,
 }
 
-/// `roles` are those of the window's launches. Empty when the two do not line up.
+/// `roles` are those of the window's launches. The result is empty when the two do not line up.
 pub fn of_roles(
     counters: &CounterTimeline,
     window: &TraceWindow,
@@ -98,7 +98,8 @@ fn best_fit(counters: &CounterTimeline, spans: &[Span]) -> Option<Fit> {
     (fit.explained >= MIN_EXPLAINED).then_some(fit)
 }
 
-/// Each sample that lies inside the trace, by its index, with the share of its time that each role has.
+/// Returns each sample that lies inside the trace, by its index, with the share of its time that
+/// each role has.
 fn overlaps(counters: &CounterTimeline, spans: &[Span], offset: f64) -> Option<Vec<(usize, ByRole)>> {
     let traced = spans.first()?.start..=spans.last()?.end;
     let mut rows = Vec::new();
@@ -151,7 +152,7 @@ fn share_out(samples: &[(f64, &ByRole)], values: &ByRole, shares: &ByRole) -> By
     )
 }
 
-/// `None` for a counter that never changes.
+/// Returns `None` for a counter that never changes.
 fn explained_variance(samples: &[(f64, &ByRole)], values: &ByRole) -> Option<f64> {
     let mean = samples.iter().map(|(count, _)| count).sum::<f64>() / samples.len() as f64;
     let squares = |expected: &dyn Fn(&ByRole) -> f64| {

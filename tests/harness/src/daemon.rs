@@ -1,4 +1,4 @@
-//! A daemon in a folder of its own.
+//! This module runs a daemon in a folder of its own.
 
 use std::ffi::OsStr;
 use std::fs::File;
@@ -16,7 +16,8 @@ pub struct Launch {
 }
 
 impl Launch {
-    /// Reads every 200 ms, and finds no real library or socket even where the machine has a GPU.
+    /// The daemon reads every 200 ms, and finds no real library or socket even where the machine
+    /// has a GPU.
     pub fn new<S: AsRef<OsStr>>(args: impl IntoIterator<Item = S>) -> Self {
         let folder = tempfile::tempdir().unwrap();
         let path = |name: &str| folder.path().join(name);
@@ -37,7 +38,7 @@ impl Launch {
         launch.set("listen", "127.0.0.1:0").set("interval", "200ms").set("log.format", "json")
     }
 
-    /// A setting by its dotted key.
+    /// Sets a setting by its dotted key.
     pub fn set(self, key: &str, value: impl AsRef<OsStr>) -> Self {
         self.env(&format!("HOPPER__{}", key.replace('.', "__").to_uppercase()), value)
     }
@@ -51,7 +52,7 @@ impl Launch {
         self.folder.path().join(name)
     }
 
-    /// For a command that ends by itself.
+    /// Runs a command that ends by itself.
     pub fn output(mut self) -> Output {
         self.command.output().unwrap()
     }
@@ -75,11 +76,11 @@ fn listening_address(line: &str) -> Option<String> {
     (line["message"] == "listening").then(|| line["address"].as_str().map(Into::into))?
 }
 
-/// Killed when dropped.
+/// The daemon is killed when dropped.
 pub struct Daemon {
     child: Child,
     folder: TempDir,
-    /// `127.0.0.1:port`.
+    /// The address is `127.0.0.1:port`.
     pub address: String,
 }
 
@@ -116,7 +117,7 @@ impl Daemon {
         serde_json::from_str(&self.get("/report.json").1).unwrap()
     }
 
-    /// The first scrape that satisfies `wanted`.
+    /// Returns the first scrape that satisfies `wanted`.
     #[track_caller]
     pub fn until(&self, mut wanted: impl FnMut(&Scrape) -> bool) -> Scrape {
         match eventually(|| Some(self.scrape()).filter(&mut wanted)) {
@@ -130,7 +131,7 @@ impl Daemon {
         command().args(args).env("HOPPER__CONTROL_SOCKET", self.path("control.sock")).output().unwrap()
     }
 
-    /// SIGTERM, and the status that it ends with.
+    /// Sends SIGTERM, and returns the status that the daemon ends with.
     pub fn stop(&mut self) -> ExitStatus {
         kill_process(Pid::from_child(&self.child), Signal::TERM).unwrap();
         self.wait()

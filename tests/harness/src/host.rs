@@ -1,4 +1,4 @@
-//! A workload in C, which answers each order on its standard input with a number.
+//! A host is a workload in C, which answers each command on its standard input with a number.
 
 use std::io::{BufRead, BufReader, Write};
 use std::path::Path;
@@ -28,11 +28,11 @@ impl Host {
     }
 
     #[track_caller]
-    pub fn order(&mut self, order: &str) -> i64 {
-        writeln!(self.child.stdin.as_ref().unwrap(), "{order}").unwrap();
+    pub fn send(&mut self, command: &str) -> i64 {
+        writeln!(self.child.stdin.as_ref().unwrap(), "{command}").unwrap();
         let mut answer = String::new();
         self.answers.read_line(&mut answer).unwrap();
-        answer.trim().parse().unwrap_or_else(|_| panic!("{order}: the host answered {answer:?}"))
+        answer.trim().parse().unwrap_or_else(|_| panic!("{command}: the host answered {answer:?}"))
     }
 
     /// Checks that it ends well, and that nothing was printed in it.

@@ -1,4 +1,4 @@
-//! A parsed scrape.
+//! This module parses a scrape.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -26,7 +26,7 @@ impl Scrape {
         Self { text, series }
     }
 
-    /// The series of this name that have these labels, among others.
+    /// Returns the series of this name that have these labels, among others.
     pub fn all(&self, name: &str, labels: &[(&str, &str)]) -> Vec<&Series> {
         let has = |series: &Series| {
             labels.iter().all(|&(key, value)| series.labels.get(key).is_some_and(|own| own == value))
@@ -34,7 +34,7 @@ impl Scrape {
         self.series.iter().filter(|series| series.name == name && has(series)).collect()
     }
 
-    /// The value of the one such series.
+    /// Returns the value of the one such series.
     #[track_caller]
     pub fn value(&self, name: &str, labels: &[(&str, &str)]) -> Option<f64> {
         let found = self.all(name, labels);

@@ -1,4 +1,5 @@
-//! PM sampling and the range profiler, with the counters of a decode step.
+//! This module stands in for PM sampling and the range profiler, with the counters of a decode
+//! step.
 
 use std::ffi::{CStr, c_char};
 use std::fs::OpenOptions;

@@ -1,4 +1,4 @@
-//! One H100, whose UUID is `CUDA_VISIBLE_DEVICES`, and cuBLASLt's logger.
+//! This module stands in for one H100, whose UUID is `CUDA_VISIBLE_DEVICES`, and cuBLASLt's logger.
 
 use std::ffi::{CString, c_char};
 use std::sync::Mutex;
@@ -7,7 +7,7 @@ use hopper_cupti::sys::attribute::*;
 
 type OnLog = extern "C" fn(i32, *const c_char, *const c_char);
 
-/// The callback and the mask.
+/// This holds the callback and the mask.
 static LOGGER: Mutex<(Option<OnLog>, i32)> = Mutex::new((None, 0));
 
 crate::export! {

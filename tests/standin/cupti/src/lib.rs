@@ -1,4 +1,5 @@
-//! Stand-ins for libcuda, CUPTI and cuBLASLt in one library. [`Libraries`] puts a copy under each name.
+//! This crate has stand-ins for libcuda, CUPTI and cuBLASLt in one library. [`Libraries`] puts a
+//! copy under each name.
 //!
 //! `host.c` is a serving process that runs on them.
 
@@ -11,7 +12,7 @@ mod tracing;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-/// Names the file that holds the stand-in's mood, which a test can rewrite.
+/// This variable names the file that holds the stand-in's fault, which a test can rewrite.
 pub const FAULT_VARIABLE: &str = "STANDIN_FAULT";
 
 pub struct Libraries {
@@ -31,21 +32,21 @@ impl Libraries {
         self.folder.join("libcupti.so.13")
     }
 
-    /// The variables with which a process uses these libraries.
+    /// Returns the variables with which a process uses these libraries.
     pub fn environment(&self) -> [(&'static str, PathBuf); 2] {
         [("LD_LIBRARY_PATH", self.folder.clone()), (FAULT_VARIABLE, self.folder.join("fault"))]
     }
 
-    /// One of `busy`, `unprivileged` (from the start), `refused` (at the counters), `segfault`, `overflow`, `hang`,
-    /// `no-stalls`, `wild`, `idle`, `future-chip` and `old`, for every GPU or followed by one's UUID.
-    /// Anything else is healthy.
+    /// The fault is one of `busy`, `unprivileged` (from the start), `refused` (at the counters),
+    /// `segfault`, `overflow`, `hang`, `no-stalls`, `wild`, `idle`, `future-chip` and `old`, for
+    /// every GPU or followed by one's UUID. Anything else is healthy.
     pub fn set_fault(&self, fault: &str) {
         let draft = self.folder.join("fault.new");
         fs::write(&draft, fault).unwrap();
         fs::rename(draft, self.folder.join("fault")).unwrap();
     }
 
-    /// The process id of each sampler that has taken the counters.
+    /// Returns the process id of each sampler that has taken the counters.
     pub fn samplers(&self) -> Vec<u32> {
         let log = fs::read_to_string(self.folder.join("fault.samplers")).unwrap_or_default();
         log.lines().filter_map(|pid| pid.parse().ok()).collect()

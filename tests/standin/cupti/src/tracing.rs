@@ -1,4 +1,5 @@
-//! CUPTI's callbacks and activity records, and the launches and captures that cause them.
+//! This module stands in for CUPTI's callbacks and activity records, and the launches and captures
+//! that cause them.
 
 use std::collections::BTreeSet;
 use std::ffi::c_void;
@@ -13,7 +14,7 @@ type Callback = extern "C" fn(usize, u32, u32, *const c_void);
 type OnRequest = extern "C" fn(&mut *mut CUpti_ActivityKernel9, &mut usize, &mut usize);
 type OnComplete = extern "C" fn(usize, u32, *mut CUpti_ActivityKernel9, usize, usize);
 
-/// Added to a node's id to give its clone's.
+/// This is added to a node's id to give its clone's.
 const CLONE: u64 = 1 << 32;
 const ILLEGAL_STATE: u32 = 401;
 const KERNEL_NS: u64 = 10_000;
@@ -25,9 +26,9 @@ struct State {
     tracing: bool,
     capturing: bool,
     last_id: u32,
-    /// The kernel nodes of the last capture.
+    /// These are the kernel nodes of the last capture.
     graph: Vec<u64>,
-    /// Start, node and correlation id.
+    /// Each launch has a start, a node and a correlation id.
     launches: Vec<(u64, u64, u32)>,
 }
 
@@ -46,7 +47,8 @@ fn state() -> MutexGuard<'static, State> {
     STATE.lock().unwrap()
 }
 
-/// For the calls that the real CUPTI does not survive during a capture. A panic here ends the host.
+/// This guards the calls that the real CUPTI does not survive during a capture. A panic here ends
+/// the host.
 fn outside_capture() -> MutexGuard<'static, State> {
     let state = state();
     assert!(!state.capturing, "CUPTI was called during a capture");
@@ -107,7 +109,7 @@ fn run_kernel(node: u64, correlation: u32) {
     }
 }
 
-/// The 8-row QKV GEMM of an H200.
+/// The record is that of the 8-row QKV GEMM of an H200.
 fn record((start, node, correlation): (u64, u64, u32)) -> CUpti_ActivityKernel9 {
     CUpti_ActivityKernel9 {
         kind: CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL,
@@ -191,7 +193,7 @@ crate::export! {
         old.into_iter().for_each(|node| node_event(CUPTI_CBID_RESOURCE_GRAPHNODE_DESTROY_STARTING, node + CLONE, 0));
         0
     }
-    // Instantiates the graph and destroys the original, as PyTorch does.
+    // This instantiates the graph and destroys the original, as PyTorch does.
     standin_end_capture() {
         driver_call(CUPTI_DRIVER_TRACE_CBID_cuStreamEndCapture, 0, || state().capturing = false);
         let graph = state().graph.clone();

@@ -1,4 +1,5 @@
-//! The engine: its entities, a client's groups and watches, and its cache of values.
+//! This module holds the engine: its entities, a client's groups and watches, and its cache of
+//! values.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -12,24 +13,24 @@ use crate::header;
 
 pub type Outcome<T = ()> = Result<T, &'static str>;
 
-/// Its kind and its id.
+/// An entity is a kind and an id.
 pub type Entity = (u32, u32);
 
-/// XIDs that DCGM files under the compute instance that caused them.
+/// These are XIDs that DCGM files under the compute instance that caused them.
 const OF_APPLICATIONS: [u64; 3] = [13, 31, 43];
 
 pub struct Client {
     pub at_start: Arc<Scenario>,
     pub groups: Vec<Vec<Entity>>,
     pub field_groups: Vec<Vec<u16>>,
-    /// When the first value is there, and the period in microseconds.
+    /// This holds when the first value is there, and the period in microseconds.
     pub watches: BTreeMap<(Entity, u16), (Instant, i64)>,
 }
 
-/// What outlives a connection.
+/// This struct holds what outlives a connection.
 pub struct Cache {
     pub stamps: BTreeMap<(Entity, u16), i64>,
-    /// By a GPU's place and the XID's.
+    /// The stamps are indexed by a GPU's place and the XID's.
     pub xid_stamps: BTreeMap<(usize, usize), i64>,
 }
 
@@ -114,7 +115,7 @@ impl Client {
 }
 
 impl Cache {
-    /// The entity's XIDs, oldest first.
+    /// Returns the entity's XIDs, oldest first.
     pub fn xids(&mut self, scenario: &Scenario, own: Entity) -> Vec<(i64, Value)> {
         let gpu = &scenario.gpus[place(own)];
         let mut xids = Vec::new();

@@ -1,4 +1,4 @@
-//! What each field of an entity holds, in DCGM's types and units.
+//! This module says what each field of an entity holds, in DCGM's types and units.
 
 use standin_nvml::Quantity::{self, *};
 use standin_nvml::{Answer, Gpu};
@@ -15,7 +15,7 @@ pub enum Value {
     Blob(Vec<u8>),
 }
 
-/// A GPU, a GPU instance of it, or the compute instance at a place in that.
+/// A part is a GPU, a GPU instance of it, or the compute instance at a place in that.
 #[derive(Clone, Copy)]
 pub struct Part<'a> {
     pub gpu: &'a Gpu,
@@ -23,7 +23,7 @@ pub struct Part<'a> {
     pub compute: Option<usize>,
 }
 
-/// The field, what it measures, the factor from NVML's unit, and whether it is a double.
+/// This holds the field, what it measures, the factor from NVML's unit, and whether it is a double.
 const MEASURED: [(&str, Quantity, f64, bool); 36] = [
     ("DCGM_FI_DEV_GPU_UTIL", UtilizationPercent, 1.0, false),
     ("DCGM_FI_DEV_MEM_COPY_UTIL", MemoryUtilizationPercent, 1.0, false),

@@ -1,5 +1,5 @@
-//! A stand-in for `libdcgm.so.4` and its engine. It presents the same [`Node`] as the stand-in NVML,
-//! and opens no socket.
+//! This crate is a stand-in for `libdcgm.so.4` and its engine. It presents the same [`Node`] as the
+//! stand-in NVML, and opens no socket.
 //!
 //! It has no structs of its own. It writes at the offsets, and reads the field ids, that NVIDIA's headers
 //! gave in `tests/data/dcgm/layout.txt`, so it checks the daemon's structs and does not mirror them.
@@ -21,7 +21,7 @@ pub fn attach(node: &Node, launch: Launch) -> Launch {
         .set("dcgm.library", harness::built("libstandin_dcgm.so"))
 }
 
-/// The size of a struct, the offset of a `struct.member`, or a constant.
+/// Returns the size of a struct, the offset of a `struct.member`, or a constant.
 pub fn header<T: TryFrom<i64>>(name: &str) -> T {
     static NUMBERS: LazyLock<HashMap<&str, i64>> = LazyLock::new(|| {
         let lines =

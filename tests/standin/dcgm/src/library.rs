@@ -1,4 +1,4 @@
-//! The functions that the library exports. Their callers keep to `dcgm_agent.h`.
+//! This module holds the functions that the library exports. Their callers keep to `dcgm_agent.h`.
 #![allow(unsafe_code, non_snake_case)]
 
 use std::collections::BTreeMap;
@@ -11,7 +11,7 @@ use crate::engine::{self, Cache, Client, Entity, Outcome};
 use crate::fields::{self, Value};
 use crate::header;
 
-/// DCGM 3's limit.
+/// This is DCGM 3's limit.
 const MAX_GROUP: usize = 64;
 
 static CLIENT: Mutex<Option<Client>> = Mutex::new(None);
@@ -33,7 +33,7 @@ macro_rules! export {
 #[repr(align(8))]
 struct Aligned([u8; 8192]);
 
-/// The bytes of a struct of this name.
+/// This struct holds the bytes of a struct of this name.
 struct Struct<'a>(&'static str, &'a mut [u8]);
 
 impl Struct<'_> {

@@ -1,5 +1,5 @@
-//! A stand-in for `libnvidia-ml.so.1`. It answers from a [`Scenario`] file, which a test can rewrite
-//! while the daemon runs, and it writes down every call.
+//! This crate is a stand-in for `libnvidia-ml.so.1`. It answers from a [`Scenario`] file, which a
+//! test can rewrite while the daemon runs, and it writes down every call.
 //!
 //! ```no_run
 //! use harness::Launch;

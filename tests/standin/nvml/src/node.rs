@@ -1,4 +1,4 @@
-//! The test's side: writes the scenario, and reads what the library was asked.
+//! This is the test's side, which writes the scenario and reads what the library was asked.
 
 use std::fs;
 use std::sync::Mutex;
@@ -52,7 +52,7 @@ impl Node {
         self.folder.path().join(OPEN).exists()
     }
 
-    /// Every call so far, in order.
+    /// Returns every call so far, in order.
     pub fn calls(&self) -> Vec<Call> {
         let text = fs::read_to_string(self.folder.path().join(CALLS)).unwrap_or_default();
         let lines = text.lines().filter_map(|line| line.split_once('\t'));

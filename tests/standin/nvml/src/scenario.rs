@@ -1,4 +1,4 @@
-//! A node as the stand-in NVML and DCGM libraries present it.
+//! This module holds a node as the stand-in NVML and DCGM libraries present it.
 
 use std::collections::BTreeMap;
 
@@ -32,17 +32,17 @@ pub enum Driver {
     Hung,
 }
 
-/// How DCGM's host engine replies.
+/// This enum says how DCGM's host engine replies.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Engine {
     Sound,
-    /// With counts past the end of their arrays.
+    /// It replies with counts past the end of their arrays.
     Huge,
-    /// With values of the wrong type, or for other fields than were asked for.
+    /// It replies with values of the wrong type, or for other fields than were asked for.
     Malformed,
-    /// As an engine does whose profiling module is not loaded.
+    /// It replies as an engine does whose profiling module is not loaded.
     WithoutProfiling,
-    /// As DCGM 3 does, which has no slowdown times.
+    /// It replies as DCGM 3 does, which has no slowdown times.
     Old,
 }
 
@@ -53,11 +53,11 @@ pub enum State {
     Hung,
     /// It is listed, and calls on it fail.
     Lost,
-    /// Lost, and left out at the next initialization.
+    /// It is lost, and left out at the next initialization.
     Unlisted,
 }
 
-/// In NVML's units.
+/// Quantities are in NVML's units.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Quantity {
     UtilizationPercent,
@@ -108,7 +108,7 @@ impl Quantity {
 pub enum Answer {
     Value(f64),
     Nan,
-    /// Success, with every bit set in NVML, and a blank value in DCGM.
+    /// The call succeeds, with every bit set in NVML, and a blank value in DCGM.
     Sentinel,
     Fails,
 }
@@ -127,9 +127,9 @@ pub struct Gpu {
     /// A hardware thermal slowdown is among the current throttle reasons.
     pub overheating: bool,
     pub pids: Vec<u32>,
-    /// `None` when MIG is off.
+    /// This is `None` when MIG is off.
     pub instances: Option<Vec<Instance>>,
-    /// Append to raise one.
+    /// A test appends a code to raise that XID.
     pub xids: Vec<u64>,
     /// After an XID, GPM gives zeros until the library is opened again.
     pub xid_stops_gpm: bool,
@@ -138,7 +138,7 @@ pub struct Gpu {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Instance {
     pub id: u32,
-    /// One per compute instance. They divide the SMs equally.
+    /// There is one per compute instance. They divide the SMs equally.
     pub uuids: Vec<String>,
     pub profile: String,
     pub sms: u32,
@@ -202,7 +202,7 @@ impl Gpu {
         }
     }
 
-    /// A GPU from before GPM.
+    /// Makes a GPU from before GPM.
     pub fn a100(index: u32) -> Self {
         let mut gpu = Self { name: "NVIDIA A100-SXM4-80GB".into(), capability: [8, 0], ..Self::h100(index) };
         gpu.answers.retain(|quantity, _| !quantity.is_gpm());
@@ -221,7 +221,8 @@ impl Gpu {
         self.instances.iter().flatten().find(|instance| instance.id == id)
     }
 
-    /// What the GPU or one of its instances answers. Under MIG the GPU has no utilization of its own.
+    /// Returns what the GPU or one of its instances answers. Under MIG the GPU has no utilization
+    /// of its own.
     pub fn answer(&self, instance: Option<u32>, quantity: Quantity) -> Option<Answer> {
         let answers = match instance {
             Some(id) => &self.instance(id)?.answers,

@@ -1,4 +1,4 @@
-//! A library's side: reads the scenario, and leaves its traces beside it.
+//! This is a library's side, which reads the scenario and leaves its traces beside it.
 
 use std::fs::{self, File};
 use std::io::Write;
@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use crate::{Driver, Scenario};
 
-/// Names the scenario file.
+/// This variable names the scenario file.
 pub const SCENARIO_VARIABLE: &str = "STANDIN_SCENARIO";
 pub(crate) const CALLS: &str = "calls";
 pub(crate) const OPEN: &str = "open";
@@ -17,7 +17,7 @@ fn path() -> PathBuf {
     std::env::var_os(SCENARIO_VARIABLE).expect("no scenario is named").into()
 }
 
-/// The scenario as it is now. Once the test has removed it, the last one.
+/// Returns the scenario as it is now, or the last one once the test has removed it.
 fn current() -> Arc<Scenario> {
     static LAST: Mutex<Option<(Vec<u8>, Arc<Scenario>)>> = Mutex::new(None);
     let mut last = LAST.lock().unwrap();
@@ -30,7 +30,7 @@ fn current() -> Arc<Scenario> {
     last.as_ref().expect("the scenario cannot be read").1.clone()
 }
 
-/// The scenario, once neither it nor its driver `hangs` the call.
+/// Returns the scenario, once neither it nor its driver `hangs` the call.
 pub fn scenario(hangs: impl Fn(&Scenario) -> bool) -> Arc<Scenario> {
     loop {
         let scenario = current();

@@ -1,4 +1,5 @@
-//! XID events. As in NVML, a set sees only those raised after the registration.
+//! This module stands in for XID events. As in NVML, a set sees only those raised after the
+//! registration.
 
 use nvml_wrapper_sys::bindings::nvmlEventData_t;
 
@@ -6,7 +7,7 @@ use super::*;
 
 const XID: u64 = 8;
 
-/// Each registered GPU, and how many of its XIDs are past.
+/// This holds each registered GPU, and how many of its XIDs are past.
 type Set = Vec<(Handle, usize)>;
 
 export! {

@@ -1,4 +1,4 @@
-//! GPM samples, and the metrics between two of them.
+//! This module stands in for GPM samples, and the metrics between two of them.
 
 use std::time::{Duration, Instant};
 
@@ -68,7 +68,7 @@ export! {
         let scale = if device.gpu().xid_stops_gpm && device.gpu().xids.len() > xids_at_start {
             0.0
         } else if after.duration_since(before) <= Duration::from_millis(100) {
-            // Plausible and wrong, as the driver's are.
+            // The values are plausible and wrong, as the driver's are.
             0.5
         } else {
             1.0

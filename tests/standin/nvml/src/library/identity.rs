@@ -1,4 +1,4 @@
-//! What a GPU or a MIG device is, and who runs on it.
+//! These functions say what a GPU or a MIG device is, and who runs on it.
 
 use std::ffi::c_char;
 

@@ -1,5 +1,5 @@
-//! The functions that the library exports. Their callers keep to `nvml.h`: each pointer is valid for
-//! what the header says is read or written through it.
+//! This module holds the functions that the library exports. Their callers keep to `nvml.h`: each
+//! pointer is valid for what the header says is read or written through it.
 #![allow(unsafe_code, non_snake_case)]
 
 /// Exports functions whose bodies return [`Outcome`], and writes down each call.
@@ -35,7 +35,7 @@ const TIMEOUT: u32 = 10;
 const GPU_IS_LOST: u32 = 15;
 const UNKNOWN: u32 = 999;
 
-/// A pointer that the caller has made ready for a `T`.
+/// This is a pointer that the caller has made ready for a `T`.
 #[repr(transparent)]
 pub struct Out<T>(*mut T);
 
@@ -69,18 +69,18 @@ struct Session {
 
 static SESSION: Mutex<Option<Session>> = Mutex::new(None);
 
-/// The scenario now, and as it was at the initialization.
+/// Returns the scenario now, and as it was at the initialization.
 fn session(hangs: impl Fn(&Scenario) -> bool) -> Outcome<(Arc<Scenario>, Arc<Scenario>)> {
     let now = scenario_file::scenario(hangs);
     let at_start = SESSION.lock().unwrap().as_ref().ok_or(UNINITIALIZED)?.at_start.clone();
-
     if now.driver == Driver::Stopped || now.boot != at_start.boot {
         return Err(DRIVER_NOT_LOADED);
     }
     Ok((now, at_start))
 }
 
-/// A GPU's place in the scenario and, for a MIG device, its instance's id and its place in that.
+/// This struct holds a GPU's place in the scenario and, for a MIG device, its instance's id and its
+/// place in that.
 #[derive(Clone, Copy)]
 #[repr(transparent)]
 struct Handle(u64);

@@ -1,4 +1,4 @@
-//! Clocks, power, memory and field values.
+//! This module stands in for clocks, power, memory and field values.
 
 use nvml_wrapper_sys::bindings::{nvmlFieldValue_t, nvmlMemory_v2_t, nvmlUtilization_t};
 
