@@ -1,13 +1,17 @@
-# The probe is loaded into serving images, so it may need no glibc newer than 2.35. The build
-# checks that.
 ARG BUILD_IMAGE=rust:1-bookworm
 ARG PYTHON_IMAGE=python:3-slim
 ARG RUNTIME_IMAGE=debian:bookworm-slim
 
+# The probe is preloaded into serving images, so it is linked for glibc 2.28. The build checks that.
+FROM ${PYTHON_IMAGE} AS linker
+COPY scripts/fetch-linker /fetch-linker
+RUN /fetch-linker /linker
+
 FROM ${BUILD_IMAGE} AS build
+COPY --from=linker /linker /linker
 WORKDIR /src
 COPY . .
-RUN scripts/build-tree /out
+RUN PATH=$PATH:/linker scripts/build-tree /out
 
 FROM ${PYTHON_IMAGE} AS cupti
 COPY scripts/fetch-cupti /fetch-cupti

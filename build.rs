@@ -4,17 +4,22 @@ use std::env;
 use std::path::PathBuf;
 use std::process::Command;
 
+/// Names the linker of the probe alone. A release uses one that builds for an old glibc.
+const LINKER_VARIABLE: &str = "HOPPER_PROBE_LINKER";
+
 fn main() {
     for path in ["probe", "cupti", "names", "protocol"] {
         println!("cargo::rerun-if-changed={path}");
     }
+    println!("cargo::rerun-if-env-changed={LINKER_VARIABLE}");
+    let linker = env::var(LINKER_VARIABLE).ok().filter(|linker| !linker.is_empty());
     let variable = |name| env::var(name).unwrap_or_else(|_| panic!("cargo sets {name}"));
     let (target, folder) = (variable("TARGET"), PathBuf::from(variable("OUT_DIR")).join("probe"));
     let (profile, profile_folder) =
         if variable("PROFILE") == "release" { ("release", "release") } else { ("dev", "debug") };
     let status = Command::new(variable("CARGO"))
         .args([
-            "build",
+            "rustc",
             "--package",
             "hopper-probe",
             "--profile",
@@ -24,6 +29,8 @@ fn main() {
             "--target-dir",
         ])
         .arg(&folder)
+        .arg("--")
+        .args(linker.map(|linker| format!("-Clinker={linker}")))
         .env("CARGO_BUILD_BUILD_DIR", &folder)
         // Under clippy, the probe is linted as a member of the workspace already.
         .env_remove("RUSTC_WORKSPACE_WRAPPER")
