@@ -46,8 +46,9 @@ spec:
           command: [python3, -m, sglang.launch_server]
           args: [--model-path, Qwen/Qwen3-8B, --host, 0.0.0.0, --port, "30000", --enable-metrics]
           env:
-            # probe: the driver loads it into each process that uses CUDA.
-            - name: CUDA_INJECTION64_PATH
+            # probe: it does nothing in a process that never uses CUDA. If the image sets LD_PRELOAD,
+            # add its value after a colon.
+            - name: LD_PRELOAD
               value: /opt/hopper/libhopper_probe.so
             - name: HF_HOME
               value: /models

@@ -45,8 +45,9 @@ spec:
           image: vllm/vllm-openai:latest
           command: [vllm, serve, Qwen/Qwen3-8B, --port, "8000"]
           env:
-            # probe: the driver loads it into each process that uses CUDA.
-            - name: CUDA_INJECTION64_PATH
+            # probe: it does nothing in a process that never uses CUDA. If the image sets LD_PRELOAD,
+            # add its value after a colon.
+            - name: LD_PRELOAD
               value: /opt/hopper/libhopper_probe.so
             - name: HF_HOME
               value: /models
