@@ -16,7 +16,7 @@ groups:
             label_replace(pod:hopper_real_rows:mean, "basis", "engine", "", "")
             or ignoring (basis) label_replace(
               pod:hopper_launched_rows:mean
-              or pod:hopper_traced:rate{part="step_rows"} / ignoring (part) (pod:hopper_traced:rate{part="steps"} > 0),
+              or pod:hopper_steps:rate{part="step_rows"} / ignoring (part) (pod:hopper_steps:rate{part="steps"} > 0),
               "basis", "probe", "", "")
             or ignoring (basis) label_replace(
               100 * avg by (namespace, workload, pod) (

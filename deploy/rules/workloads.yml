@@ -166,6 +166,59 @@ groups:
               rate(hopper_wave_efficiency_denominator_seconds_total[10m]) # set: window
           )
 
+      # The same parts from every step, which the CUPTI tracer does not give. As above, `steps` are those
+      # whose rows are known. A pod's own counter has the others too, so it is cut to its device's share.
+      - record: pod:hopper_counted:rate
+        labels: {part: steps}
+        expr: |
+          sum by (namespace, workload, pod) (
+            rate(hopper_pod_counted_steps_total[10m]) # set: window
+              * on (instance, uuid, gpu_instance) group_left () max by (instance, uuid, gpu_instance) (
+                rate(hopper_counted_step_rows_count[10m]) # set: window
+                / (0 < rate(hopper_counted_steps_total[10m])) # set: window
+              )
+              and on (namespace, workload, pod) gpu_pod:hopper_holder:info
+            or gpu_pod:hopper_holder:info{namespace=""} * on (instance, uuid, gpu_instance) group_left
+              rate(hopper_counted_step_rows_count[10m]) # set: window
+          )
+
+      - record: pod:hopper_counted:rate
+        labels: {part: step_rows}
+        expr: |
+          sum by (namespace, workload, pod) (
+            rate(hopper_pod_counted_step_rows_total[10m]) # set: window
+              and on (namespace, workload, pod) gpu_pod:hopper_holder:info
+            or gpu_pod:hopper_holder:info{namespace=""} * on (instance, uuid, gpu_instance) group_left
+              rate(hopper_counted_step_rows_sum[10m]) # set: window
+          )
+
+      - record: pod:hopper_counted:rate
+        labels: {part: decode_steps}
+        expr: |
+          sum by (namespace, workload, pod) (
+            rate(hopper_pod_counted_decode_steps_total[10m]) # set: window
+              and on (namespace, workload, pod) gpu_pod:hopper_holder:info
+            or gpu_pod:hopper_holder:info{namespace=""} * on (instance, uuid, gpu_instance) group_left
+              rate(hopper_counted_decode_steps_total[10m]) # set: window
+          )
+
+      - record: pod:hopper_counted:rate
+        labels: {part: decode_rows}
+        expr: |
+          sum by (namespace, workload, pod) (
+            rate(hopper_pod_counted_decode_rows_total[10m]) # set: window
+              and on (namespace, workload, pod) gpu_pod:hopper_holder:info
+            or gpu_pod:hopper_holder:info{namespace=""} * on (instance, uuid, gpu_instance) group_left
+              rate(hopper_counted_decode_rows_total[10m]) # set: window
+          )
+
+      # Each pod's counted steps, or else its traced ones. The two differ a thousandfold, so only the
+      # quotient of two parts of one pod has a meaning.
+      - record: pod:hopper_steps:rate
+        expr: |
+          pod:hopper_counted:rate and ignoring (part) (pod:hopper_counted:rate{part="step_rows"} > 0)
+          or ignoring (part) pod:hopper_traced:rate{part=~"steps|step_rows|decode_steps|decode_rows"}
+
       - record: pod:hopper_fragment_fill:ratio
         expr: |
           pod:hopper_traced:rate{part="fragment_fill_numerator"}
@@ -176,12 +229,12 @@ groups:
           pod:hopper_traced:rate{part="wave_efficiency_numerator"}
           / ignoring (part) (pod:hopper_traced:rate{part="wave_efficiency_denominator"} > 0)
 
-      # Decode steps alone: one prefill more or less in the probe's sample would move a mean of all
+      # Decode steps alone: one prefill more or less in a traced sample would move a mean of all
       # steps by tens of percent. Absent where most steps are not decode steps.
       - record: pod:hopper_launched_rows:mean
         expr: |
-          pod:hopper_traced:rate{part="decode_rows"} / ignoring (part) (
-            pod:hopper_traced:rate{part="decode_steps"} > ignoring (part) (pod:hopper_traced:rate{part="steps"} / 2)
+          pod:hopper_steps:rate{part="decode_rows"} / ignoring (part) (
+            pod:hopper_steps:rate{part="decode_steps"} > ignoring (part) (pod:hopper_steps:rate{part="steps"} / 2)
           )
 
       # Every SGLang rank counts its passes, and one or all of them count tokens: max takes one
@@ -209,7 +262,7 @@ groups:
           group by (namespace, workload, pod) (gpu_pod:hopper_holder:info) * on (namespace, pod) group_left ()
           ((pod:hopper_engine_tokens:rate > 0) / (pod:hopper_engine_steps:rate > 0))
 
-      # The engine counts every step and the probe a sample of them, so the quotient can pass 1.
+      # The engine and the probe do not count quite the same steps, so the quotient can pass 1.
       - record: pod:hopper_real_rows:ratio
         expr: clamp_max(pod:hopper_real_rows:mean / pod:hopper_launched_rows:mean, 1)
 

@@ -11,6 +11,8 @@ STEPS_PER_SECOND = 180
 PREFILL_ROWS = 2048
 # The seconds of a minute that the probe traces.
 TRACED = 0.4
+# The steps of a minute that the default probe times.
+TIMED_STEPS = 12
 
 Labels = dict[str, str]
 # A series' name and labels, and its value if it is a gauge, or its growth if it is a counter.
@@ -28,6 +30,10 @@ class Pod:
     gpus: tuple[int, ...] = (0,)
     engine: str | None = "vllm"
     probe: bool = True
+    # The default probe counts every step and times few. The CUPTI tracer counts none.
+    counts: bool = False
+    # Steps that are counted, and whose rows are not known.
+    unknown_per_second: float = 0.0
     # Real rows per decode step. 0 is idle.
     rows: int = 8
     graph_sizes: Sequence[int] = GRAPH_SIZES
@@ -135,6 +141,8 @@ def exporter_points(pod: Pod, minute: int, chance: random.Random) -> Iterator[Po
                 yield f"hopper_{name}", device, value
                 if pod.namespace:
                     yield f"hopper_pod_{stem}_total", held, value
+        if pod.probe and pod.counts:
+            yield from counted_points(pod, device, held)
         if pod.collectives:
             yield "hopper_kernel_seconds_total", device, TRACED
             nccl = device | {"family": "nccl"}
@@ -143,6 +151,24 @@ def exporter_points(pod: Pod, minute: int, chance: random.Random) -> Iterator[Po
                 nccl,
                 TRACED * pod.collectives[rank],
             )
+
+
+def counted_points(pod: Pod, device: Labels, held: Labels) -> Iterator[Point]:
+    decodes = 60 * STEPS_PER_SECOND if pod.rows else 0
+    prefills = 60 * pod.prefills_per_second
+    rows = decodes * pod.launched + prefills * PREFILL_ROWS
+    yield "hopper_counted_step_rows_count", device, decodes + prefills
+    yield "hopper_counted_step_rows_sum", device, rows
+    if pod.namespace:
+        yield "hopper_pod_counted_step_rows_total", held, rows
+    for stem, value in (
+        ("steps", decodes + prefills + 60 * pod.unknown_per_second),
+        ("decode_steps", decodes),
+        ("decode_rows", decodes * pod.launched),
+    ):
+        yield f"hopper_counted_{stem}_total", device, value
+        if pod.namespace:
+            yield f"hopper_pod_counted_{stem}_total", held, value
 
 
 def mean(stem: str, value: float, seconds: float) -> Iterator[tuple[str, float]]:
@@ -171,7 +197,7 @@ def device_points(pod: Pod, device: Labels, minute: int) -> Iterator[Point]:
 
 def traced(pod: Pod, chance: random.Random) -> Iterator[tuple[str, float]]:
     """The probe's windows meet a prefill by chance."""
-    seconds = TRACED if pod.rows else 0
+    seconds = (TIMED_STEPS / STEPS_PER_SECOND if pod.counts else TRACED) if pod.rows else 0
     steps = seconds * STEPS_PER_SECOND
     prefills = sum(chance.random() < pod.prefills_per_second * seconds / 10 for _ in range(10))
     prefill_seconds = 0.055 * prefills

@@ -1,6 +1,6 @@
 import { dashboard } from "./dashboard";
 import { bars, lines, stacked, table } from "./panels";
-import { mean, over, pods, rate, view } from "./promql";
+import { DEVICE, mean, over, pods, rate, view } from "./promql";
 
 /** The label that a breakdown goes by, which is also its metrics' prefix. */
 type Breakdown = "role" | "family" | "rows";
@@ -23,6 +23,15 @@ function viewsBy(label: Breakdown): Record<string, string> {
     Waves: ratio("wave_efficiency"),
     "L2 fit": ratio("l2_fit"),
   };
+}
+
+/**
+ * Each device's counted steps, or else its traced ones. Their rates differ a thousandfold, so they
+ * are divided before the devices are put together.
+ */
+function rowsPerStep(rows: string, steps: string): string {
+  const from = (prefix: string) => over(rate(prefix + rows, DEVICE), rate(prefix + steps, DEVICE));
+  return `avg(${from("hopper_counted_")} or ${from("hopper_")})`;
 }
 
 const LAST_WINDOW =
@@ -99,12 +108,14 @@ export const kernels = dashboard(
       }),
       lines({
         title: "Rows per step",
-        read: "Token rows launched, padding included. Rare prefills make the mean of all steps jump.",
+        read:
+          "Token rows launched, padding included, as a mean of the GPUs. Every step counts. " +
+          "The CUPTI tracer sees only a sample, in which rare prefills make the mean of all steps jump.",
         needs: ["probe"],
         unit: "short",
         queries: {
-          "all steps": over(rate("hopper_step_rows_sum"), rate("hopper_step_rows_count")),
-          "decode steps": over(rate("hopper_decode_rows_total"), rate("hopper_decode_steps_total")),
+          "all steps": rowsPerStep("step_rows_sum", "step_rows_count"),
+          "decode steps": rowsPerStep("decode_rows_total", "decode_steps_total"),
         },
       }),
       lines({
