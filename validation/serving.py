@@ -51,7 +51,8 @@ def check_accuracy(rig: Rig, checks: Checks, plain: Server | None, probe: Server
         accuracy.beside_cupti(rig, checks, probe, cupti)
     with checks.section(f"{probe.model}: all views"):
         accuracy.all_views(rig, checks, probe)
-    with checks.section(f"{probe.model}: delays"):
+    with checks.section(f"{probe.model}: memory and delays"):
+        slowdown.clones_memory(checks, probe)
         slowdown.delays(checks, probe)
 
 

@@ -4,20 +4,25 @@ import collections
 import json
 import random
 import statistics
-import subprocess
 import time
 from pathlib import Path
 from typing import Any
 
-from ..checks import Checks
+from ..checks import Checks, show
 from ..rig import Daemon, FakeDaemon, Rig, events, wait_for
 from ..views import check_all_views
 from . import traffic
 from .server import Server
 
-# The seconds of each kind of traffic.
-SCENES = {"decode": (traffic.long_decode, 2), "prefill": (traffic.prefill, 2), "chat": (traffic.chat, 3)}
-OFTEN = {"interval": "500ms", "probe.period": "1s", "counters.enabled": "false"}
+# Each kind of traffic, with its seconds and the class of rows in which the tracers are compared. That keeps
+# the few prefills between batches of decode from weighing on one side. In chat no two runs batch alike,
+# so kernels' times are not compared, and the views are those of all steps.
+SCENES: dict[str, tuple[traffic.Traffic, float, str | None]] = {
+    "decode": (traffic.long_decode, 2, "9-32"),
+    "prefill": (traffic.prefill, 1.5, "1025+"),
+    "chat": (traffic.chat, 0, None),
+}
+OFTEN = {"interval": "500ms", "probe.period": "600ms", "probe.window": "120ms", "counters.enabled": "false"}
 COMPUTED = ["sm_coverage", "theoretical_occupancy", "fragment_fill", "fragment_fill_m64", "wave_efficiency", "l2_fit"]
 TOP_SHARE, WITHIN_MICROSECONDS, WITHIN_SHARE = 0.9, 1.5, 0.05
 
@@ -32,8 +37,9 @@ def settled_count(daemon: Daemon, expected: float) -> float:
     return daemon.scrape().get("counted_steps_total") or 0
 
 
-def record(rig: Rig, checks: Checks, server: Server, scene: str) -> Path:
-    requests, seconds = SCENES[scene]
+def record(rig: Rig, checks: Checks, server: Server, scene: str) -> tuple[Path, Any]:
+    """Returns the recording, and the totals of its traces."""
+    requests, seconds, _ = SCENES[scene]
     # The first requests compile kernels and fill the prefix cache.
     (traffic.mixed if scene == "chat" else requests)(server, 10_000)
     with Daemon(rig, server.socket, OFTEN, record=f"{server.model}-{scene}-{server.group}") as daemon:
@@ -44,7 +50,8 @@ def record(rig: Rig, checks: Checks, server: Server, scene: str) -> Path:
             engine = server.steps() - before
             counted = settled_count(daemon, engine)
             checks.that(f"{scene}: steps counted", abs(counted - engine) <= 0.01 * engine, counted, f"{engine:g} ± 1%")
-    return daemon.recording
+        totals = daemon.report()["trace_totals"]
+    return daemon.recording, totals
 
 
 def durations(recording: Path) -> Durations:
@@ -71,22 +78,24 @@ def compare_times(checks: Checks, scene: str, ours: Durations, reference: Durati
             break
 
 
-def views(rig: Rig, recording: Path) -> Any:
-    explained = subprocess.run([rig.binary, "explain", "--json", recording], capture_output=True, check=True)
-    return json.loads(explained.stdout)["gpus"][0]["views"]
-
-
 def beside_cupti(rig: Rig, checks: Checks, probe: Server, cupti: Server) -> None:
-    for scene in SCENES:
-        ours, reference = (record(rig, checks, server, scene) for server in (probe, cupti))
-        # In chat, no two runs batch their requests alike, so a kernel's work differs between them.
-        if scene != "chat":
+    for scene, (_, _, rows) in SCENES.items():
+        ours, our_totals = record(rig, checks, probe, scene)
+        reference, reference_totals = record(rig, checks, cupti, scene)
+        if rows:
             compare_times(checks, scene, durations(ours), durations(reference))
-        got, expected = views(rig, ours), views(rig, reference)
+        got, expected = (
+            views_of(totals["by_rows"][rows] if rows else totals["all"]) for totals in (our_totals, reference_totals)
+        )
         for view in COMPUTED:
             if view in expected:
                 checks.near(f"{scene}: {view}", got.get(view), expected[view], 0.02)
-        checks.note(f"{scene}: kernel_gap", got.get("kernel_gap"), f"{expected.get('kernel_gap')} with CUPTI")
+        gaps = [views_of(totals["all"]).get("kernel_gap") for totals in (our_totals, reference_totals)]
+        checks.note(f"{scene}: kernel_gap", gaps[0], f"{show(gaps[1])} with CUPTI")
+
+
+def views_of(kernels: Any) -> dict[str, float]:
+    return {view: mean["numerator"] / mean["denominator"] for view, mean in kernels["views"].items()}
 
 
 def all_views(rig: Rig, checks: Checks, probe: Server) -> None:

@@ -21,8 +21,10 @@ TARGET_PERCENT = 0.5
 
 
 def take_turns(rig: Rig, block: list[Server]) -> None:
-    """Gives each server the same requests in turn, and keeps the times. Each probe has a daemon with the
-    default periods. PM sampling is off, since it would fall on every server of the card alike."""
+    """Gives each server the same requests in turn, and keeps the times.
+
+    Each probe has a daemon with the default periods. PM sampling is off: it would fall on every server alike.
+    """
     with contextlib.ExitStack() as daemons:
         for server in block:
             if GROUPS[server.group] is not None:
@@ -34,10 +36,8 @@ def take_turns(rig: Rig, block: list[Server]) -> None:
                     start = time.perf_counter()
                     requests(server, turn)
                     seconds[server][kind].append(time.perf_counter() - start)
-        memory = gpu_mebibytes()
         for server in block:
-            engine = server.engine()
-            row = {"host_mb": engine.memory_info().rss / 1e6, "gpu_mib": memory.get(engine.pid), **seconds[server]}
+            row = {"host_mb": server.engine().memory_info().rss / 1e6, **seconds[server]}
             rig.keep("serving", {"model": server.model, "group": server.group, **row})
 
 
@@ -84,10 +84,20 @@ def summarize(rig: Rig, checks: Checks, model: str) -> None:
         beyond, spread = interval([100 * (sum(own[kind]) / sum(control[kind]) - 1) for own, control in pairs])
         holds = mean <= TARGET_PERCENT or beyond <= spread
         checks.that(f"{kind}: probe, %", holds, mean, f"± {half:.2g}; {beyond:+.2f} ± {spread:.2g} over the control")
-    for key, name, most in (("host_mb", "host memory, MB", 64), ("gpu_mib", "GPU memory, MiB", 16)):
-        added = [own[key] - plain[key] for own, plain in zip(groups["probe"], groups["control"], strict=True)]
-        mean, half = interval(added)
-        checks.that(name, mean < most, mean, f"± {half:.2g}  under {most}")
+    added = [own["host_mb"] - plain["host_mb"] for own, plain in zip(groups["probe"], groups["control"], strict=True)]
+    mean, half = interval(added)
+    checks.that("host memory, MB", mean < 64, mean, f"± {half:.2g}  under 64")
+
+
+def clones_memory(checks: Checks, server: Server) -> None:
+    """PyTorch's cache differs between servers by far more than the probe takes, so this is measured in one."""
+    with FakeDaemon(server.socket) as daemon:
+        for length in (20, 100, 200):
+            server.complete([traffic.prompt(random.Random(), length)], 4)
+        daemon.report(200)
+        with_clones = gpu_mebibytes()[server.engine().pid]
+        time.sleep(0.6)
+        checks.at_most("GPU memory of clones, MiB", with_clones - gpu_mebibytes()[server.engine().pid], 14)
 
 
 def worst_gap(server: Server) -> float:

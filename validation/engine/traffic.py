@@ -1,5 +1,6 @@
 """Requests. Each function takes a seed, so that every server of a comparison gets the same ones."""
 
+import itertools
 import random
 import time
 from collections.abc import Callable
@@ -7,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from .server import Server
 
+CHAT_SECONDS = 8
 Traffic = Callable[[Server, int], None]
 
 
@@ -47,19 +49,20 @@ def prefill(server: Server, seed: int) -> None:
 
 
 def chat(server: Server, seed: int) -> None:
-    """12 clients that pause, and send four prompts of 50 to 1,000 tokens each."""
+    """12 clients that pause, and send prompts of 50 to 1,000 tokens, for `CHAT_SECONDS`."""
+    end = time.monotonic() + CHAT_SECONDS
 
     def client(chance: random.Random) -> None:
-        for _ in range(4):
+        while time.monotonic() < end:
             time.sleep(chance.expovariate(20))
-            server.complete([prompt(chance, chance.randint(50, 1000))], chance.randint(30, 150))
+            server.complete([prompt(chance, chance.randint(50, 1000))], chance.randint(30, 90))
 
     clients(12, seed, client)
 
 
 def repeat(traffic: Traffic, server: Server, seconds: float, first_seed: int = 0) -> None:
     end = time.monotonic() + seconds
-    seed = first_seed
-    while time.monotonic() < end:
+    for seed in itertools.count(first_seed):
         traffic(server, seed)
-        seed += 1
+        if time.monotonic() >= end:
+            return

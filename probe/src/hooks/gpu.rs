@@ -12,7 +12,6 @@ use super::tally::{KindKey, Tally};
 use super::timing::TimedStep;
 use super::untimed::Untimed;
 use crate::lock;
-use crate::shapes::Watch;
 
 /// A step's first launch is all that is known when it must be decided whether to time it. That is
 /// one of the graphs, or `None` for an eager kernel.
@@ -26,6 +25,8 @@ pub struct Gpu {
     /// Without them, steps are counted and never timed.
     pub stamps: Result<Arc<Stamps>, Untimed>,
     pub state: Mutex<State>,
+    /// It mirrors `state.wanted`, for launches that take no lock.
+    wants_eager: AtomicBool,
     ended: AtomicBool,
 }
 
@@ -47,28 +48,11 @@ pub struct Wanted {
     openings: Vec<Opening>,
     /// Each such step is timed, and not just the next one.
     every_step: bool,
-    /// An eager step's first GEMM is logged before its launch shows that a step begins.
-    watch: Option<Watch>,
 }
 
 impl Wanted {
-    pub fn new(openings: Vec<Opening>, every_step: bool) -> Self {
-        Self { watch: openings.contains(&None).then(Watch::start), openings, every_step }
-    }
-
     pub fn is_empty(&self) -> bool {
         self.openings.is_empty()
-    }
-
-    /// Returns the timed step's own watch if a step that opens so is wanted.
-    pub fn claim(&mut self, opening: Opening) -> Option<Watch> {
-        let position = self.openings.iter().position(|&wanted| wanted == opening)?;
-        let watch = Watch::start();
-        if !self.every_step {
-            self.openings.swap_remove(position);
-            self.watch.take_if(|_| opening.is_none());
-        }
-        Some(watch)
     }
 }
 
@@ -85,8 +69,33 @@ impl Gpu {
             limits: cuda.limits(device).ok()?,
             stamps: stamps.map(Arc::new).map_err(Untimed::NoStamps),
             state: Mutex::default(),
+            wants_eager: AtomicBool::new(false),
             ended: AtomicBool::new(false),
         })
+    }
+
+    /// Asks for the next step that opens in each of these ways, or with `every_step` for all of them.
+    pub fn want(&self, openings: Vec<Opening>, every_step: bool) {
+        let mut state = lock(&self.state);
+        self.wants_eager.store(openings.contains(&None), Relaxed);
+        state.wanted = Wanted { openings, every_step };
+    }
+
+    pub fn wants_eager(&self) -> bool {
+        self.wants_eager.load(Relaxed)
+    }
+
+    /// Says whether a step that opens so is wanted, and if it is, counts it as open.
+    pub fn claim(&self, opening: Opening) -> bool {
+        let mut state = lock(&self.state);
+        let wanted = &mut state.wanted;
+        let Some(position) = wanted.openings.iter().position(|&own| own == opening) else { return false };
+        if !wanted.every_step {
+            wanted.openings.swap_remove(position);
+            self.wants_eager.store(wanted.openings.contains(&None), Relaxed);
+        }
+        state.open += 1;
+        true
     }
 
     pub fn is(&self, context: Option<Context>) -> bool {

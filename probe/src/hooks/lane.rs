@@ -5,7 +5,7 @@ use std::sync::Arc;
 use hopper_protocol::MAX_TIMED_STEPS;
 use rustc_hash::FxHashMap;
 
-use super::gpu::{Gpu, Opening, Wanted};
+use super::gpu::{Gpu, Opening};
 use super::graph::Graph;
 use super::tally::Activity;
 use super::untimed::Untimed;
@@ -42,8 +42,8 @@ impl Lane {
 
     /// Asks for the kinds of step that take the most time and have been chosen the least.
     pub fn arm(&mut self, every_step: bool) {
+        self.disarm();
         let mut state = lock(&self.gpu.state);
-        state.wanted = Wanted::default();
         if state.timed.len() >= MAX_TIMED_STEPS {
             return;
         }
@@ -74,11 +74,11 @@ impl Lane {
                 Err(reason) => lock(&self.gpu.state).problem = Some(reason),
             }
         }
-        lock(&self.gpu.state).wanted = Wanted::new(openings, every_step);
+        self.gpu.want(openings, every_step);
     }
 
     pub fn disarm(&self) {
-        lock(&self.gpu.state).wanted = Wanted::default();
+        self.gpu.want(Vec::new(), false);
     }
 
     fn stamp(&mut self, choice: &Activity) -> Result<(), Untimed> {

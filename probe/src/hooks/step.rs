@@ -37,7 +37,7 @@ pub struct Step {
     rows: Option<u32>,
     has_gemm: bool,
     has_attention: bool,
-    has_sampled: bool,
+    pub has_sampled: bool,
 }
 
 impl Step {

@@ -31,6 +31,10 @@ struct OpenStep {
     timing: Option<Timing>,
     /// It has had stamps, even if its timing was then given up.
     slowed: bool,
+    /// An eager step's first GEMM is logged before its launch shows that a step begins. So while one is
+    /// wanted, shapes are watched from each sampler on. The output head, whose logging would cost every
+    /// step some tens of microseconds, has run by then.
+    tail_watch: Option<Watch>,
 }
 
 /// While it exists, the GPU counts an open timed step and shapes are watched.
@@ -56,13 +60,13 @@ pub fn with<T>(work: impl FnOnce(&mut Thread) -> T) -> Option<T> {
 }
 
 impl Thread {
-    /// Counts the launch unless its kernel is new or it opens a step, and says whether it did.
+    /// Counts the launch unless its kernel is new, it opens a step or it starts a watch, and says whether it did.
     #[inline(always)]
     pub fn count_kernel(&mut self, function: Function, grid: [u32; 3]) -> bool {
         let Some((marks, open)) = self.functions.known_marks(function).zip(self.open.as_mut()) else {
             return false;
         };
-        let goes_on = open.step.ends_before_kernel(marks).is_none();
+        let goes_on = open.step.ends_before_kernel(marks).is_none() && !(marks.sampler && open.gpu.wants_eager());
         if goes_on {
             open.step.add_kernel(marks, grid);
         }
@@ -85,6 +89,7 @@ impl Thread {
         }
         let Some(open) = &mut self.open else { return };
         open.step.add_kernel(marks, config.grid);
+        open.watch_tail();
         let Some(timed) = open.timed_here(probe) else { return };
         let describe =
             || self.functions.describe(probe.cuda, function, config, shape.and_then(shapes::intern));
@@ -112,24 +117,36 @@ impl Thread {
             (None, _) => {}
         }
         open.step.add_graph(graph);
+        open.watch_tail();
     }
 
     /// Counts the open step, if there is one, and opens the next.
     #[inline(never)]
     fn next_step(&mut self, probe: &Probe, end: Option<End>, opening: Opening, stream: Stream) {
         let now = Instant::now();
+        let missed_shape = opening.is_none() && self.open.as_ref().is_some_and(OpenStep::has_unwatched_tail);
         let last_gpu = self.open.take().zip(end).map(|(open, end)| open.close(end, now, &mut self.history));
         let context = probe.cuda.current_context();
         let gpu = last_gpu.filter(|gpu| gpu.is(context));
         let Some(gpu) = gpu.or_else(|| probe.gpus.get_or_open(probe.cuda, context?)) else { return };
         // The stream is asked again, since it may have been let through while nothing was watched.
-        let timing = Timing::claim(&gpu, opening).filter(|_| probe.is_idle(stream));
-        self.open =
-            Some(OpenStep { step: Step::new(opening), gpu, started: now, slowed: timing.is_some(), timing });
+        let timing = if missed_shape { None } else { Timing::claim(&gpu, opening).filter(|_| probe.is_idle(stream)) };
+        let slowed = timing.is_some();
+        self.open = Some(OpenStep { step: Step::new(opening), gpu, started: now, timing, slowed, tail_watch: None });
     }
 }
 
 impl OpenStep {
+    fn watch_tail(&mut self) {
+        if self.has_unwatched_tail() && self.gpu.wants_eager() {
+            self.tail_watch = Some(Watch::start());
+        }
+    }
+
+    fn has_unwatched_tail(&self) -> bool {
+        self.step.has_sampled && self.tail_watch.is_none()
+    }
+
     /// Returns the timed step, unless the thread is launching in another context.
     fn timed_here(&mut self, probe: &Probe) -> Option<&mut TimedStep> {
         self.timing.as_mut()?.timed.as_mut().filter(|_| self.gpu.is(probe.cuda.current_context()))
@@ -148,9 +165,10 @@ impl OpenStep {
 impl Timing {
     fn claim(gpu: &Arc<Gpu>, opening: Opening) -> Option<Self> {
         let stamps = gpu.stamps.as_ref().ok()?;
-        let mut state = lock(&gpu.state);
-        let watch = state.wanted.claim(opening)?;
-        state.open += 1;
-        Some(Self { timed: Some(TimedStep::new(Arc::clone(stamps))), gpu: Arc::clone(gpu), _watch: watch })
+        gpu.claim(opening).then(|| Self {
+            timed: Some(TimedStep::new(Arc::clone(stamps))),
+            gpu: Arc::clone(gpu),
+            _watch: Watch::start(),
+        })
     }
 }

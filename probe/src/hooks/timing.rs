@@ -10,6 +10,10 @@ use super::graph::Graph;
 use super::stamped::Layout;
 use super::stamps::{CALIBRATIONS, Missing, Slots, Stamps};
 
+/// A kernel starts this much later after a stamp than another stamp does, which a chain of stamps cannot
+/// show. On an H200 it was 0.2 to 0.5 µs, by CUPTI's times for the short kernels of four models.
+const NODE_START_NS: u64 = 300;
+
 pub struct TimedStep {
     pub stamps: Arc<Stamps>,
     calibrations: Vec<[Slots; 2]>,
@@ -66,7 +70,7 @@ impl TimedStep {
         let parts = || self.parts.iter().map(|(part, _)| part).zip(&times);
         let span = |times: &Vec<u64>| times[1].saturating_sub(times[0]);
         let bracket_cost = median(brackets.chunks(2).map(|pair| pair.iter().map(span).sum::<u64>() / 2));
-        let stamp_cost = median(parts().flat_map(|(part, times)| match part {
+        let stamp_cost = NODE_START_NS + median(parts().flat_map(|(part, times)| match part {
             Part::Graph(_, layout) => layout.stamp_costs(times).collect(),
             Part::Kernel(_) => Vec::new(),
         }));

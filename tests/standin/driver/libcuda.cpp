@@ -21,7 +21,8 @@
 namespace {
 
 enum { KERNEL = 0, MEM_ALLOC = 10, OUT_OF_MEMORY = 2, ILLEGAL_STATE = 401, NOT_FOUND = 500 };
-const uint64_t STAMP_NS = 1000;
+// As on a GPU, a node that is no stamp starts a little later than a stamp would.
+const uint64_t STAMP_NS = 1000, NODE_START_NS = 300;
 
 struct Node {
     int type;
@@ -76,6 +77,7 @@ uint64_t run(const Node &node, uint64_t start, uintptr_t stream) {
         counts[stream == 1 ? "legacy-stamps" : "other-stamps"]++;
     } else {
         counts["work"] += node.argument;
+        start += stream ? 0 : NODE_START_NS;
     }
     return start + node.function->nanoseconds;
 }
