@@ -9,7 +9,7 @@ use crate::library::{c_text, call};
 use crate::sys::*;
 use crate::{Cupti, Error};
 
-/// About 2,400 records.
+/// A buffer holds about 2,400 records.
 const BUFFER_WORDS: usize = 64 << 10;
 /// Past this, CUPTI gets no buffer and drops records.
 const MAX_BUFFERS: usize = 32;
@@ -63,7 +63,7 @@ impl Cupti {
         unsafe { call!(self.0, from_cupti, cuptiActivityFlushAll(flag => u32)) }
     }
 
-    /// The clock of the records: nanoseconds since the Unix epoch.
+    /// Reads the clock of the records: nanoseconds since the Unix epoch.
     pub fn timestamp(&self) -> Result<u64, Error> {
         let mut now = 0;
         // SAFETY: the declared signature; it writes one integer.
@@ -82,7 +82,11 @@ extern "C" fn on_request(buffer: *mut *mut u8, size: *mut usize, max_records: *m
         (ptr::null_mut(), 0)
     };
     // SAFETY: CUPTI passes three valid pointers.
-    unsafe { (*buffer, *size, *max_records) = (address, bytes, 0) };
+    unsafe {
+        *buffer = address;
+        *size = bytes;
+        *max_records = 0;
+    }
 }
 
 extern "C" fn on_complete(_context: *mut c_void, _stream: u32, buffer: *mut u8, _size: usize, valid: usize) {

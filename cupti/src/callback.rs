@@ -14,7 +14,7 @@ use crate::{Context, Cupti, Device, Error, capture};
 pub enum Event {
     ContextCreated(Context, Device),
     ContextEnding(Context),
-    /// Before the driver begins the capture.
+    /// It comes before the driver begins the capture.
     CaptureStarting,
     /// The capture did not begin after all.
     CaptureRefused,
@@ -26,11 +26,11 @@ pub enum Event {
         clone: u64,
     },
     NodeEnding(u64),
-    /// Only while launches are watched.
+    /// It comes only while launches are watched.
     Launched {
         correlation: u32,
     },
-    /// Only while launches are watched.
+    /// It comes only while launches are watched.
     TensorMapEncoded(TensorMap),
 }
 

@@ -6,6 +6,7 @@ use hopper_protocol::DeviceLimits;
 
 use crate::Error;
 use crate::library::{Library, call};
+use crate::sys::driver::LAUNCH_FUNCTIONS;
 
 pub struct Cuda(pub(crate) Library);
 
@@ -30,7 +31,13 @@ const CAPTURE_MODE_RELAXED: u32 = 2;
 
 impl Cuda {
     pub fn load() -> Result<Self, Error> {
-        Library::open("libcuda", "libcuda.so.1", &[FUNCTIONS, crate::driver::FUNCTIONS].concat()).map(Self)
+        Library::open("libcuda", "libcuda.so.1", &[FUNCTIONS, LAUNCH_FUNCTIONS].concat()).map(Self)
+    }
+
+    /// Drivers before 545, which is CUDA 12.3's, cannot name a kernel or describe a graph's edges.
+    pub fn check_launch_functions(&self) -> Result<(), Error> {
+        // SAFETY: an address is a `usize`, and none is called.
+        LAUNCH_FUNCTIONS.iter().try_for_each(|name| unsafe { self.0.function::<usize>(name) }.map(drop))
     }
 
     pub fn init(&self) -> Result<(), Error> {
@@ -45,13 +52,13 @@ impl Cuda {
         Ok((0..count).map(Device))
     }
 
-    /// By its UUID, with or without NVML's prefix.
+    /// Finds a device by its UUID, with or without NVML's prefix.
     pub fn device_named(&self, uuid: &str) -> Result<Device, Error> {
         let named = |&device: &Device| self.uuid(device).is_ok_and(|own| uuid.ends_with(&own));
         self.devices()?.find(named).ok_or_else(|| Error::NoDevice(uuid.into()))
     }
 
-    /// Those whose primary context this process has made.
+    /// Returns the devices whose primary context this process has made.
     pub fn devices_in_use(&self) -> Vec<Device> {
         self.devices().into_iter().flatten().filter(|&device| self.has_primary_context(device)).collect()
     }
@@ -127,7 +134,7 @@ impl Cuda {
 }
 
 impl Context {
-    /// Whether a host that passed `handle` to the driver meant this context.
+    /// Says whether a host that passed `handle` to the driver meant this context.
     pub fn is(self, handle: usize) -> bool {
         self.0 == handle
     }

@@ -22,7 +22,7 @@ pub struct Plan<'a> {
     cupti: &'a Cupti,
     host: *mut c_void,
     names: Vec<CString>,
-    /// Into `names`, whose strings do not move.
+    /// They point into `names`, whose strings do not move.
     pub(crate) pointers: Vec<*const c_char>,
     pub(crate) config: Vec<u8>,
 }
@@ -89,7 +89,8 @@ impl Plan<'_> {
 
     /// Builds the configuration, and counts its passes.
     fn schedule(&mut self) -> Result<usize, Error> {
-        let (cupti, host) = (self.cupti, self.host);
+        let cupti = self.cupti;
+        let host = self.host;
         // SAFETY: the host object is live, and each buffer has the size that is given with it.
         unsafe {
             cupti.with(CUpti_Profiler_Host_ConfigAddMetrics_Params {
@@ -121,7 +122,7 @@ impl Plan<'_> {
         }
     }
 
-    /// The values of one sample or range of a counter data image, in the order of the names.
+    /// Returns the values of one sample or range of a counter data image, in the order of the names.
     pub(crate) fn evaluate(&self, image: &[u8], index: usize) -> Result<Vec<f64>, Error> {
         let mut values = vec![f64::NAN; self.pointers.len()];
         let params = CUpti_Profiler_Host_EvaluateToGpuValues_Params {

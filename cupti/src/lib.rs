@@ -22,7 +22,7 @@ pub use library::Cupti;
 pub use pm::{PmSample, PmSampler, PmSettings};
 pub use range::RangeProfiler;
 
-/// Whether Nsight Compute started this process. It refuses to run beside another injected library.
+/// Says whether Nsight Compute started this process. It refuses to run beside another injected library.
 pub fn is_under_nsight_compute() -> bool {
     let marks = ["NV_COMPUTE_PROFILER_", "NV_NSIGHT_INJECTION_", "NV_TPS_LAUNCH_"];
     std::env::vars_os()

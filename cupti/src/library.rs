@@ -91,7 +91,7 @@ impl Cupti {
         }
     }
 
-    /// The first of `paths` that loads, with the counter library that lies beside it.
+    /// Loads the first of `paths` that can be loaded, with the counter library that lies beside it.
     pub fn load_first(paths: &[PathBuf]) -> Result<Self, Error> {
         let mut errors = Vec::new();
         for path in paths {
@@ -111,7 +111,7 @@ impl Cupti {
             .unwrap_or(Error::Load { name: "libcupti", reason: "no path was given".into() }))
     }
 
-    /// `CUPTI_API_VERSION`.
+    /// Returns `CUPTI_API_VERSION`.
     pub fn version(&self) -> Result<u32, Error> {
         let mut version = 0;
         // SAFETY: the declared signature; it writes one integer.

@@ -25,10 +25,10 @@ pub struct PmSettings {
 }
 
 pub struct PmSample {
-    /// Nanoseconds since the Unix epoch in the first samples. Later ones can count from elsewhere.
+    /// These are nanoseconds since the Unix epoch in the first samples. Later ones can count from elsewhere.
     pub start_ns: u64,
     pub end_ns: u64,
-    /// In the order of the plan's names.
+    /// They are in the order of the plan's names.
     pub values: Vec<f64>,
 }
 
@@ -53,7 +53,7 @@ impl<'a> PmSampler<'a> {
         Ok(Self { chip, device })
     }
 
-    /// Those of `wanted` that can be read in one pass, the earlier ones first.
+    /// Plans those of `wanted` that can be read in one pass, the earlier ones first.
     pub fn plan(&self, wanted: &[&str]) -> Result<Plan<'a>, Error> {
         self.chip.plan(wanted)
     }
@@ -160,7 +160,8 @@ impl Enabled<'_> {
 
     /// Returns why decoding stopped.
     fn decode(&self, plan: &Plan, image: &mut [u8], samples: &mut Vec<PmSample>) -> Result<u32, Error> {
-        let (data, size) = (image.as_mut_ptr(), image.len());
+        let data = image.as_mut_ptr();
+        let size = image.len();
         let decode = CUpti_PmSampling_DecodeData_Params {
             pPmSamplingObject: self.object,
             pCounterDataImage: data,

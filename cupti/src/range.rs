@@ -40,7 +40,7 @@ impl<'a> RangeProfiler<'a> {
         Ok(Self { chip, context })
     }
 
-    /// Those of `wanted` that can be read in one pass, the earlier ones first.
+    /// Plans those of `wanted` that can be read in one pass, the earlier ones first.
     pub fn plan(&self, wanted: &[String]) -> Result<Plan<'a>, Error> {
         self.chip.plan(wanted)
     }
@@ -60,7 +60,7 @@ impl<'a> RangeProfiler<'a> {
 }
 
 impl Pass<'_> {
-    /// The values, in the order of the plan's names.
+    /// Returns the values, in the order of the plan's names.
     pub fn finish(mut self) -> Result<Vec<f64>, Error> {
         self.stop()?;
         // SAFETY: the object is live, and it writes to the image that `self` keeps alive.
@@ -74,7 +74,7 @@ impl Pass<'_> {
     }
 
     fn configure(&mut self) -> Result<(), Error> {
-        let (cupti, object, plan) = (self.cupti, self.object, self.plan);
+        let Self { cupti, object, plan, .. } = *self;
         let size = CUpti_RangeProfiler_GetCounterDataSize_Params {
             pRangeProfilerObject: object,
             pMetricNames: plan.pointers.as_ptr(),
@@ -86,7 +86,8 @@ impl Pass<'_> {
         // SAFETY: the object is live, and each buffer outlives it and has the size that is given with it.
         unsafe {
             self.image = vec![0; cupti.with(size)?.counterDataSize];
-            let (data, size) = (self.image.as_mut_ptr(), self.image.len());
+            let data = self.image.as_mut_ptr();
+            let size = self.image.len();
             cupti.with(CUpti_RangeProfiler_CounterDataImage_Initialize_Params {
                 pRangeProfilerObject: object,
                 counterDataSize: size,

@@ -11,7 +11,7 @@ use hopper_protocol::MAX_NAME_BYTES;
 const MAX_DEPTH: u32 = 100;
 const CUT: char = '…';
 
-/// At most [`MAX_NAME_BYTES`]. A name that is not mangled, or not readable, stays as it is.
+/// The result has at most [`MAX_NAME_BYTES`]. A name that is not mangled, or not readable, stays as it is.
 pub fn demangle(name: &str) -> String {
     if let Some(input) = name.strip_prefix("_Z") {
         let mut reader = Reader { input, text: String::new(), substitutions: Vec::new(), depth: 0 };
@@ -65,7 +65,7 @@ impl<'a> Reader<'a> {
         Some(())
     }
 
-    /// Items up to the next `E`, with commas between them.
+    /// Reads items up to the next `E`, with commas between them.
     fn list(&mut self, open: &str, item: fn(&mut Self) -> Option<()>, close: &str) -> Option<()> {
         self.write(open)?;
         let start = self.text.len();
@@ -116,7 +116,7 @@ impl<'a> Reader<'a> {
         Some(())
     }
 
-    /// A lambda or type inside a function.
+    /// Reads a lambda or type inside a function.
     fn local_name(&mut self) -> Option<()> {
         self.name()?;
         // A template's return type would come next, and be mistaken for a parameter.
@@ -134,7 +134,7 @@ impl<'a> Reader<'a> {
         if self.eat("vE") { self.write("()") } else { self.list("(", Self::kind, ")") }
     }
 
-    /// Whether it is new, and not a substitution.
+    /// Says whether it is new, and not a substitution.
     fn first_component(&mut self) -> Option<bool> {
         if self.eat("St") {
             self.write("std::")?;
@@ -192,7 +192,7 @@ impl<'a> Reader<'a> {
         self.eat("E").then(|| self.write(&format!("{sign}{number}")))?
     }
 
-    /// A type.
+    /// Reads a type.
     fn kind(&mut self) -> Option<()> {
         if let Some((_, builtin)) = BUILTINS.iter().find(|(token, _)| self.eat(token)) {
             return self.write(builtin);

@@ -47,7 +47,7 @@ pub enum Family {
 /// What a kernel does, as far as views and roles depend on it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Work {
-    /// On the tensor cores.
+    /// It runs on the tensor cores.
     Gemm,
     /// A matmul that does not use the tensor cores, such as a GEMV.
     ScalarGemm,
@@ -68,7 +68,7 @@ impl Work {
         self.uses_fragments() || self == Self::ScalarGemm
     }
 
-    /// Whether the kernel has a fragment fill, known or not.
+    /// Says whether the kernel has a fragment fill, known or not.
     pub fn uses_fragments(self) -> bool {
         matches!(self, Self::Gemm | Self::ExpertGemm)
     }
@@ -77,7 +77,7 @@ impl Work {
 /// A family, its work, and parts of a name in lower case. The first rule with a part in the name decides.
 type Rule = (Family, Work, &'static [&'static str]);
 
-/// For the function's name. Its template arguments would mislead: they name other operations.
+/// These rules read the function's name. Its template arguments would mislead: they name other operations.
 #[rustfmt::skip]
 const FUNCTIONS: &[Rule] = &[
     (Family::Nvjet, Work::Gemm, &["nvjet_"]),
@@ -111,7 +111,7 @@ const FUNCTIONS: &[Rule] = &[
     (Family::Flashinfer, Work::Other, &["flashinfer::"]),
 ];
 
-/// For the whole name of a CUTLASS kernel, whose function only wraps its template argument.
+/// These rules read the whole name of a CUTLASS kernel, whose function only wraps its template argument.
 #[rustfmt::skip]
 const CUTLASS: &[Rule] = &[
     (Family::FlashAttention, Work::Attention, &["flashattn"]),
@@ -122,7 +122,7 @@ const CUTLASS: &[Rule] = &[
     (Family::Cutlass, Work::Gemm, &["gemm", "kernel2"]),
 ];
 
-/// For torch.compile's kernels, whose names list every operation that was fused or was near.
+/// These rules read torch.compile's kernels, whose names list every operation that was fused or was near.
 #[rustfmt::skip]
 const INDUCTOR: &[Rule] = &[
     (Family::Norm, Work::Other, &["norm", "rsqrt"]),
@@ -130,7 +130,7 @@ const INDUCTOR: &[Rule] = &[
     (Family::Elementwise, Work::Other, &["triton_"]),
 ];
 
-/// For its templates.
+/// These rules read the names of its templates.
 #[rustfmt::skip]
 const INDUCTOR_TEMPLATES: &[Rule] = &[
     (Family::Other, Work::Attention, &["flex_attention", "flex_decoding"]),

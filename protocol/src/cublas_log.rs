@@ -3,7 +3,7 @@
 use crate::{DataType, GemmCall};
 
 impl GemmCall {
-    /// The matmul that a trace line describes. `None` for any other line, or a cut-off one.
+    /// Returns the matmul that a trace line describes, and `None` for any other line or a cut-off one.
     pub fn from_log_line(line: &str) -> Option<Self> {
         let a = group(line, "Adesc=[")?;
         let b = group(line, "Bdesc=[")?;
@@ -65,8 +65,17 @@ mod tests {
 
     #[test]
     fn reads_shape_types_and_algorithm() {
-        let (a, b, d) = (DataType::Fp8, DataType::Fp8, DataType::Bf16);
-        let call = GemmCall { m: 6144, n: 9, k: 4096, batch: 1, a, b, d, tile: Some([64, 16]), splits: 9 };
+        let call = GemmCall {
+            m: 6144,
+            n: 9,
+            k: 4096,
+            batch: 1,
+            a: DataType::Fp8,
+            b: DataType::Fp8,
+            d: DataType::Bf16,
+            tile: Some([64, 16]),
+            splits: 9,
+        };
         assert_eq!(GemmCall::from_log_line(LINE), Some(call));
     }
 

@@ -5,20 +5,20 @@ use serde::{Deserialize, Serialize};
 /// Everything that launches share when they do the same work.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Kernel {
-    /// Mangled from CUPTI; demangled from an Nsight Compute export.
+    /// It is mangled when it comes from a probe, and demangled when it comes from an Nsight Compute export.
     pub name: String,
     pub grid: [u32; 3],
     pub block: [u32; 3],
-    /// Absent when the launch has no clusters.
+    /// It is absent when the launch has no clusters.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cluster: Option<[u32; 3]>,
     /// The driver's count of clusters that fit on the device at once. It knows the size of each
     /// GPC, which no device attribute tells.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub max_active_clusters: Option<u32>,
-    /// Per thread.
+    /// Each thread has this many.
     pub registers: u32,
-    /// Static plus dynamic shared memory per block, without the driver's reserve.
+    /// This is the static and dynamic shared memory per block, without the driver's reserve.
     pub shared_bytes: u32,
     /// The shared-memory carve-out per SM that the driver chose for this launch.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -45,7 +45,7 @@ pub struct GemmCall {
     /// The algorithm's tile, `m` by `n`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tile: Option<[u32; 2]>,
-    /// 1 without split-K.
+    /// It is 1 without split-K.
     pub splits: u32,
 }
 

@@ -28,17 +28,17 @@ pub const LIBRARY_NAME: &str = "libhopper_probe.so";
 pub const INJECTION_VARIABLE: &str = "CUDA_INJECTION64_PATH";
 
 pub const MAX_MESSAGE_BYTES: usize = 4 << 20;
-/// Distinct kernels in a window.
+/// A window or a report has at most this many distinct kernels.
 pub const MAX_KERNELS: usize = 1024;
-/// Launches in a window. A window that reaches this ends there.
+/// A window that reaches this many launches ends there.
 pub const MAX_LAUNCHES: usize = 32_768;
 /// A longer kernel name is cut.
 pub const MAX_NAME_BYTES: usize = 4096;
-/// Tensor maps kept for one launch.
+/// This many tensor maps are kept for one launch.
 pub const MAX_TENSOR_MAPS: usize = 8;
-/// Kinds of step in a report.
+/// A report has at most this many kinds of step.
 pub const MAX_STEP_KINDS: usize = 1024;
-/// Timed steps in a report. Together they have at most [`MAX_LAUNCHES`].
+/// A report has at most this many timed steps. Together they have at most [`MAX_LAUNCHES`].
 pub const MAX_TIMED_STEPS: usize = 64;
-/// The kernels that a kind of step names to tell its rows.
+/// A kind of step names at most this many kernels to tell its rows.
 pub const MAX_ROW_KERNELS: usize = 3;

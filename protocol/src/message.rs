@@ -4,15 +4,15 @@ use serde::{Deserialize, Serialize};
 
 use crate::{RangeWindow, StepReport, TraceWindow};
 
-/// From the daemon. A probe traces only when asked.
+/// The daemon sends these. A probe traces only when asked.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Request {
-    /// Answered by a [`Message::Trace`] per device in use, then [`Message::Done`].
+    /// It is answered by a [`Message::Trace`] per device in use, then [`Message::Done`].
     Trace { millis: u64 },
-    /// Answered by a [`Message::Range`] per set or a [`Message::Failed`], then [`Message::Done`].
+    /// It is answered by a [`Message::Range`] per set or a [`Message::Failed`], then [`Message::Done`].
     Range { uuid: String, millis: u64, sets: Vec<CounterSet> },
-    /// Answered by a [`Message::Steps`] per device in use, then [`Message::Done`]. It also lets the
+    /// It is answered by a [`Message::Steps`] per device in use, then [`Message::Done`]. It also lets the
     /// probe time a few steps over the next `millis`, for its next answer.
     Steps { millis: u64 },
 }
@@ -21,11 +21,11 @@ pub enum Request {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct CounterSet {
     pub counters: Vec<String>,
-    /// Trace the kernels of this pass too.
+    /// The kernels of this pass are traced too.
     pub traced: bool,
 }
 
-/// From the probe.
+/// The probe sends these.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Message {
@@ -45,7 +45,7 @@ pub enum Message {
     Steps(StepReport),
 }
 
-/// One line of the protocol, with its newline.
+/// Returns one line of the protocol, with its newline.
 pub fn encode(message: &impl Serialize) -> serde_json::Result<Vec<u8>> {
     let mut line = serde_json::to_vec(message)?;
     line.push(b'\n');

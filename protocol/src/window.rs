@@ -25,11 +25,11 @@ pub struct TraceWindow {
     /// The device's UUID without the `GPU-` or `MIG-` in front.
     pub uuid: String,
     pub limits: DeviceLimits,
-    /// Nanoseconds since the Unix epoch.
+    /// It is in nanoseconds since the Unix epoch.
     pub start_ns: u64,
     pub duration_ns: u64,
     pub kernels: Vec<Kernel>,
-    /// Sorted by start. Empty when the process launched nothing.
+    /// They are sorted by start, and there are none when the process launched nothing.
     pub launches: Vec<Launch>,
 }
 
@@ -39,10 +39,10 @@ pub struct TraceWindow {
 pub struct Launch {
     /// An index into [`TraceWindow::kernels`].
     pub kernel: u32,
-    /// Since the window's start.
+    /// It counts from the window's start.
     pub start_ns: u64,
     pub duration_ns: u64,
-    /// 0 for an eager launch. The nodes of one graph launch share a number, counted from 1.
+    /// It is 0 for an eager launch. The nodes of one graph launch share a number, counted from 1.
     pub graph_launch: u32,
 }
 
@@ -71,9 +71,9 @@ impl Launch {
 pub struct RangeWindow {
     pub uuid: String,
     pub duration_ns: u64,
-    /// By CUPTI's metric name. A counter that this CUPTI or chip lacks is left out.
+    /// The keys are CUPTI's metric names. A counter that this CUPTI or chip lacks is left out.
     pub counters: BTreeMap<String, f64>,
-    /// Time inside the profiler calls during which the process cannot launch.
+    /// This is the time inside the profiler calls, during which the process cannot launch.
     pub pause_ns: u64,
     /// The kernels that ran inside the range, if they were asked for.
     pub trace: Option<TraceWindow>,

@@ -18,7 +18,8 @@ const MAX_TRACKED_KERNELS: usize = 512;
 /// holders are the last that were seen, and a source that ever worked counts as working.
 pub fn summarize(path: &Path) -> Result<Snapshot, RecordingError> {
     let reader = Reader::open(path)?;
-    let mut store = Store::new(reader.periods(), true);
+    let periods = reader.periods();
+    let mut store = Store::new(periods, true);
     let mut history = History::default();
     let mut read_this_round = HashSet::new();
     let mut end = 0.0;
@@ -33,7 +34,11 @@ pub fn summarize(path: &Path) -> Result<Snapshot, RecordingError> {
                 history.0.entry(from.device.clone()).or_default().add_kernels(of_trace(window).kernels);
             }
             Event::Steps { from, report } => {
-                history.0.entry(from.device.clone()).or_default().add_kernels(of_steps(report).kernels);
+                history
+                    .0
+                    .entry(from.device.clone())
+                    .or_default()
+                    .add_kernels(of_steps(report, periods.probe).kernels);
             }
             _ => {}
         }

@@ -61,7 +61,7 @@ impl Store {
                 });
             }
             Event::Trace { from, window } => self.take_trace(from, of_trace(window), at),
-            Event::Steps { from, report } => self.take_trace(from, of_steps(report), at),
+            Event::Steps { from, report } => self.take_trace(from, of_steps(report, self.periods.probe), at),
             Event::Range { from, window } => {
                 self.on_device(Source::Range, &from.device, |state| state.take_range(window, at, &periods));
             }

@@ -1,9 +1,9 @@
 //! This module computes the per-kernel views of a step report, in which a few timed steps stand for
 //! all that were counted.
 //!
-//! Each timed step is weighted by the steps that it stands for, and the weights are scaled to add up
-//! to the number of timed steps. So the totals keep the size of what was traced, and the proportions of
-//! what ran. [`CountedSteps`] has the full numbers.
+//! Each timed step is weighted by the steps that it stands for. The weights are then scaled to the share of
+//! the time that trace windows cover by default. So the totals keep the size that they have with windows, and
+//! each step weighs the same in whichever report it falls. [`CountedSteps`] has the full numbers.
 
 use std::collections::BTreeMap;
 
@@ -15,6 +15,8 @@ use super::trace::{Accumulator, seconds};
 use super::{CountedSteps, TraceTotals, TraceViews, View};
 use crate::kernel::{Identity, RowClass, Structure, rows_of_graph};
 
+/// The totals stand for this much of each period.
+const SAMPLED_SECONDS: f64 = 0.2;
 /// A kind that was not timed is stood in for by one whose rows differ by at most this factor.
 const MAX_ROW_FACTOR: f64 = 2.0;
 /// A mean over less than this share of what it stands for is unknown.
@@ -26,8 +28,9 @@ struct Kind<'a> {
     timed: Vec<(&'a [Launch], Structure)>,
 }
 
-/// Takes any report without panicking: it may come from a tenant or a damaged file.
-pub fn of_steps(report: &StepReport) -> TraceViews {
+/// Takes any report without panicking: it may come from a tenant or a damaged file. `period` is
+/// the mean time between reports, in seconds.
+pub fn of_steps(report: &StepReport, period: f64) -> TraceViews {
     let identities: Vec<_> = report.kernels.iter().map(Identity::of).collect();
     let kinds: Vec<_> = report.kinds.iter().map(|kind| Kind::new(kind, report, &identities)).collect();
     let mut accumulator = Accumulator::new(&report.kernels, &identities, &report.limits);
@@ -37,7 +40,9 @@ pub fn of_steps(report: &StepReport) -> TraceViews {
     let all: f64 = kinds.iter().map(|kind| kind.counts.count as f64).sum();
     let covered: f64 = represented.values().sum();
     if covered > 0.0 && covered >= MIN_SHARE * all {
-        let scale = kinds.iter().map(|kind| kind.timed.len()).sum::<usize>() as f64 / covered;
+        // With a whole number of steps, the time per step is exact.
+        let sampled_steps = (all * (SAMPLED_SECONDS / period).min(1.0)).round().max(1.0);
+        let scale = sampled_steps / covered;
         let mut times = Times::default();
         for (&index, count) in &represented {
             let kind = &kinds[index];
@@ -48,7 +53,7 @@ pub fn of_steps(report: &StepReport) -> TraceViews {
             }
         }
         times.write(&mut totals);
-        thin(&kinds, scale * covered / all, report.end_ns, &mut totals);
+        thin(&kinds, sampled_steps / all, report.end_ns, &mut totals);
     }
     accumulator.finish(totals)
 }

@@ -143,8 +143,11 @@ fn every_step_of_every_thread_is_counted_however_the_driver_is_found() {
         let launches = on_gpu(&scrape, "hopper_counted_launches_total", 0).unwrap() as u64;
         // The first norm of the thread with no graph comes before any GEMM.
         assert!(launches.abs_diff(3000 * KERNELS_PER_STEP) <= 1, "{way}: {launches}");
-        let traced = on_gpu(&scrape, "hopper_step_rows_count", 0).unwrap();
-        assert!((1.0..300.0).contains(&traced), "{way}: {traced} steps were timed");
+        assert!(
+            on_gpu(&scrape, "hopper_step_rows_count", 0) < Some(2000.0),
+            "{way}: the traced steps are a sample"
+        );
+        assert!((1..300).contains(&host.send("count clone-launches")), "{way}");
         assert_eq!(host.send("count legacy-stamps") == 0, way == "per-thread", "{way}");
         assert_eq!(host.send("count graphs"), 0, "{way}: a clone outlived its graph");
         host.finish();

@@ -3,17 +3,10 @@
 use std::ptr;
 
 use super::kernel::{cluster_of, pointers};
-use super::{Function, LaunchConfig, Stream};
+use super::{Exec, Function, Graph, LaunchConfig, Node, Stream};
 use crate::library::call;
 use crate::sys::driver::*;
 use crate::{Cuda, Error};
-
-super::handles! {
-    Graph
-    Node
-    /// An instantiated graph.
-    Exec
-}
 
 pub enum NodeKind {
     Kernel(Function, LaunchConfig),

@@ -5,18 +5,12 @@ use std::ptr;
 
 use hopper_protocol::TensorMap;
 
-use super::Stream;
+use super::{Function, Module, Stream};
 use crate::library::{c_text, call};
 use crate::sys::driver::*;
 use crate::{Cuda, Error};
 
 const MAX_TENSOR_RANK: u32 = 5;
-
-super::handles! {
-    /// A `CUfunction`, or a `CUkernel`, which launches accept in its place.
-    Function
-    Module
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct LaunchConfig {

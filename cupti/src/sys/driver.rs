@@ -2,7 +2,9 @@
 
 use std::ffi::c_void;
 
-super::records! {
+use super::declare::{Facts, constants, records};
+
+records! {
     RECORD_FACTS:
 
     CUlaunchConfig {
@@ -22,7 +24,7 @@ super::records! {
 
 }
 
-super::constants! {
+constants! {
     CUDA_ERROR_INVALID_VALUE = 1,
     CUDA_ERROR_NOT_FOUND = 500,
     CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD = 908,
@@ -49,3 +51,44 @@ super::constants! {
     CUDA_GRAPH_INSTANTIATE_FLAG_UPLOAD = 2,
     CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY = 8,
 }
+
+pub(crate) const LAUNCH_FUNCTIONS: &[&str] = &[
+    "cuCtxGetCurrent",
+    "cuCtxGetDevice",
+    "cuEventCreate",
+    "cuEventDestroy_v2",
+    "cuEventRecord",
+    "cuFuncGetAttribute",
+    "cuFuncGetName",
+    "cuGraphAddDependencies_v2",
+    "cuGraphAddKernelNode_v2",
+    "cuGraphChildGraphNodeGetGraph",
+    "cuGraphClone",
+    "cuGraphDestroy",
+    "cuGraphExecDestroy",
+    "cuGraphExecGetFlags",
+    "cuGraphGetEdges_v2",
+    "cuGraphGetNodes",
+    "cuGraphInstantiateWithFlags",
+    "cuGraphKernelNodeGetAttribute",
+    "cuGraphKernelNodeGetParams_v2",
+    "cuGraphLaunch",
+    "cuGraphNodeFindInClone",
+    "cuGraphNodeGetType",
+    "cuGraphRemoveDependencies_v2",
+    "cuGraphUpload",
+    "cuKernelGetFunction",
+    "cuKernelGetName",
+    "cuLaunchKernel",
+    "cuMemGetInfo_v2",
+    "cuMemHostGetDevicePointer_v2",
+    "cuMemHostRegister_v2",
+    "cuMemcpyDtoHAsync_v2",
+    "cuModuleGetFunction",
+    "cuModuleGetGlobal_v2",
+    "cuModuleLoadData",
+    "cuOccupancyMaxActiveClusters",
+    "cuStreamCreate",
+    "cuStreamGetCaptureInfo_v3",
+    "cuStreamWaitEvent",
+];

@@ -2,15 +2,17 @@
 
 use std::ffi::{c_char, c_void};
 
+use super::declare::{Facts, Params, records};
+
 type Object = *mut c_void;
 type Names = *const *const c_char;
 
 macro_rules! params {
     ($($function:ident($name:ident { $($field:ident: $type:ty),* $(,)? });)*) => {
         pub(crate) const PROFILING_FUNCTIONS: &[&str] = &[$(stringify!($function)),*];
-        super::records! { PARAMS_FACTS: $($name { structSize: usize, pPriv: Object, $($field: $type),* })* }
+        records! { PARAMS_FACTS: $($name { structSize: usize, pPriv: Object, $($field: $type),* })* }
         $(
-            impl super::Params for $name {
+            impl Params for $name {
                 const FUNCTION: &'static str = stringify!($function);
             }
 

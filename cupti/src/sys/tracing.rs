@@ -2,9 +2,11 @@
 
 use std::ffi::{c_char, c_void};
 
+use super::declare::{Facts, constants, records};
+
 type Handle = *mut c_void;
 
-super::records! {
+records! {
     RECORD_FACTS:
 
     // Versions 10 to 13 only append to this one.
@@ -38,7 +40,7 @@ super::records! {
     }
 }
 
-super::constants! {
+constants! {
     CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL = 10,
     CUPTI_ACTIVITY_FLAG_FLUSH_FORCED = 1,
     CUPTI_API_ENTER = 0,

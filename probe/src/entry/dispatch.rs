@@ -1,17 +1,12 @@
 //! Decodes the arguments of a hooked call, and hands it to the hooks.
 
-use std::ffi::{CStr, c_char};
-
 use hopper_cupti::Device;
 use hopper_cupti::driver::{Exec, Function, Graph, LaunchConfig, Stream, tensor_map};
-use hopper_cupti::sys::driver::{CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM, CUlaunchConfig};
+use hopper_cupti::sys::driver::CUlaunchConfig;
 
-use super::wrappers::{self, Hook, Target};
+use super::target::{Hook, Target};
 use crate::hooks::{self, Call, Ending, Inside};
 use crate::shapes;
-
-/// A later CUDA may give other signatures under the same names, so its functions are not wrapped.
-const FIRST_UNKNOWN_CUDA: i32 = 14_000;
 
 /// The short way, for a kernel launch that only needs counting. `None` means that it needs [`dispatch`].
 ///
@@ -39,28 +34,8 @@ pub unsafe fn count_launch(hook: Hook, arguments: &[usize]) -> Option<Inside> {
 /// # Safety
 /// `arguments` must be those of the target's function.
 pub unsafe fn dispatch(target: &Target, arguments: &[usize], real: &dyn Fn() -> u32) -> u32 {
-    if target.hook == Hook::GetProcAddress {
-        // SAFETY: the caller's promise.
-        return unsafe { get_proc_address(arguments, real) };
-    }
     // SAFETY: the caller's promise.
     hooks::guarded(real, |call| unsafe { decode(target, arguments, call) })
-}
-
-/// # Safety
-/// `arguments` must be those of either version of `cuGetProcAddress`.
-unsafe fn get_proc_address(arguments: &[usize], real: &dyn Fn() -> u32) -> u32 {
-    let result = real();
-    if let &[name, address, version, flags, ..] = arguments
-        && result == 0
-        && (version as i32) < FIRST_UNKNOWN_CUDA
-    {
-        let per_thread = flags as u32 & CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM != 0;
-        let address = address as *mut usize;
-        // SAFETY: the driver has read the name and written the address.
-        unsafe { *address = wrappers::wrap(CStr::from_ptr(name as *const c_char), *address, per_thread) };
-    }
-    result
 }
 
 /// # Safety

@@ -9,6 +9,7 @@
 mod dispatch;
 mod dlsym;
 mod exports;
+mod target;
 mod wrappers;
 
 /// The CUDA driver calls this. A failure costs the probe, not the process, so it reports success.

@@ -4,75 +4,18 @@
 //! stream, and another hook's own wrapper. Each gets a slot of its own, so a call always goes on to the
 //! very function that its caller was given.
 
-use std::ffi::CStr;
+use std::ffi::{CStr, c_char};
 use std::mem::transmute;
 use std::sync::OnceLock;
 
+use hopper_cupti::sys::driver::CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM;
 use seq_macro::seq;
 
 use super::dispatch::{count_launch, dispatch};
+use super::target::{Hook, Target};
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Hook {
-    GetProcAddress,
-    LaunchKernel,
-    LaunchCooperativeKernel,
-    LaunchKernelEx,
-    EncodeTensorMap,
-    BeginCapture,
-    EndCapture,
-    DestroyGraph,
-    Instantiate,
-    LaunchGraph,
-    UpdateExec,
-    DestroyExec,
-    UnloadModule,
-    DestroyContext,
-    ResetDevice,
-    ReleaseDevice,
-}
-
-impl Hook {
-    /// The arguments that the hooks read have the same place in every version that is named here.
-    pub fn named(name: &CStr) -> Option<Self> {
-        let name = name.to_bytes().strip_prefix(b"cu")?;
-        Some(match name.strip_suffix(b"_ptsz").unwrap_or(name) {
-            b"GetProcAddress" | b"GetProcAddress_v2" => Self::GetProcAddress,
-            b"LaunchKernel" => Self::LaunchKernel,
-            b"LaunchCooperativeKernel" => Self::LaunchCooperativeKernel,
-            b"LaunchKernelEx" => Self::LaunchKernelEx,
-            b"TensorMapEncodeTiled" => Self::EncodeTensorMap,
-            b"StreamBeginCapture" | b"StreamBeginCapture_v2" | b"StreamBeginCaptureToGraph" => {
-                Self::BeginCapture
-            }
-            b"StreamEndCapture" => Self::EndCapture,
-            b"GraphDestroy" => Self::DestroyGraph,
-            b"GraphInstantiate"
-            | b"GraphInstantiate_v2"
-            | b"GraphInstantiateWithFlags"
-            | b"GraphInstantiateWithParams" => Self::Instantiate,
-            b"GraphLaunch" => Self::LaunchGraph,
-            b"GraphExecDestroy" => Self::DestroyExec,
-            b"GraphNodeSetEnabled" => Self::UpdateExec,
-            // Any other call on an executable graph may change it, those of later drivers too.
-            name if name.starts_with(b"GraphExec") && !name.starts_with(b"GraphExecGet") => Self::UpdateExec,
-            b"ModuleUnload" | b"LibraryUnload" => Self::UnloadModule,
-            b"CtxDestroy" | b"CtxDestroy_v2" => Self::DestroyContext,
-            b"DevicePrimaryCtxReset" | b"DevicePrimaryCtxReset_v2" => Self::ResetDevice,
-            b"DevicePrimaryCtxRelease" | b"DevicePrimaryCtxRelease_v2" => Self::ReleaseDevice,
-            _ => return None,
-        })
-    }
-}
-
-/// What a wrapper stands in for.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Target {
-    pub hook: Hook,
-    pub address: usize,
-    /// The null stream is the calling thread's own.
-    pub per_thread: bool,
-}
+/// A later CUDA may give other signatures under the same names, so its functions are not wrapped.
+const FIRST_UNKNOWN_CUDA: i32 = 14_000;
 
 /// Defines a module of wrappers for functions whose arguments are all integers or pointers.
 macro_rules! wrappers {
@@ -103,7 +46,8 @@ macro_rules! wrappers {
                 // SAFETY: the caller's promise.
                 unsafe {
                     let real = transmute::<usize, Function>(target.address);
-                    dispatch(target, &[$($argument),*], &|| real($($argument),*))
+                    let handle = if target.hook == Hook::GetProcAddress { get_proc_address } else { dispatch };
+                    handle(target, &[$($argument),*], &|| real($($argument),*))
                 }
             }
 
@@ -141,4 +85,22 @@ pub fn wrap(name: &CStr, address: usize, per_thread: bool) -> usize {
         crate::hooks::switch_off();
         address
     })
+}
+
+/// Wraps the function that the driver has found.
+///
+/// # Safety
+/// `arguments` must be those of either version of `cuGetProcAddress`.
+unsafe fn get_proc_address(_: &Target, arguments: &[usize], real: &dyn Fn() -> u32) -> u32 {
+    let result = real();
+    if let &[name, address, version, flags, ..] = arguments
+        && result == 0
+        && (version as i32) < FIRST_UNKNOWN_CUDA
+    {
+        let per_thread = flags as u32 & CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM != 0;
+        let address = address as *mut usize;
+        // SAFETY: the driver has read the name and written the address.
+        unsafe { *address = wrap(CStr::from_ptr(name as *const c_char), *address, per_thread) };
+    }
+    result
 }

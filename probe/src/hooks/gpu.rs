@@ -6,16 +6,12 @@ use std::sync::{Arc, Mutex};
 use hopper_cupti::{Context, Cuda, Device};
 use hopper_protocol::DeviceLimits;
 
-use super::graph::GraphId;
 use super::stamps::Stamps;
-use super::tally::{KindKey, Tally};
+use super::step::{KindKey, Opening};
+use super::tally::Tally;
 use super::timing::TimedStep;
 use super::untimed::Untimed;
 use crate::lock;
-
-/// A step's first launch is all that is known when it must be decided whether to time it. That is
-/// one of the graphs, or `None` for an eager kernel.
-pub type Opening = Option<GraphId>;
 
 pub struct Gpu {
     pub context: Context,

@@ -9,13 +9,15 @@ use hopper_names::Marks;
 use hopper_protocol::MAX_ROW_KERNELS;
 use rustc_hash::FxHashMap;
 
-use super::NodeShapes;
 use super::function::{self, Described, Functions};
 use super::stamped::{Layout, Stamped, Template};
 use super::stamps::{Slots, Stamps};
 use super::untimed::Untimed;
 use crate::lock;
+use crate::shapes::Shape;
 use crate::table::Key;
+
+pub type NodeShapes = FxHashMap<Node, Arc<Shape>>;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct GraphId(u64);

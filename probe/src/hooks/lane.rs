@@ -5,8 +5,9 @@ use std::sync::Arc;
 use hopper_protocol::MAX_TIMED_STEPS;
 use rustc_hash::FxHashMap;
 
-use super::gpu::{Gpu, Opening};
+use super::gpu::Gpu;
 use super::graph::Graph;
+use super::step::Opening;
 use super::tally::Activity;
 use super::untimed::Untimed;
 use crate::lock;

@@ -7,7 +7,7 @@ use hopper_protocol::{Launch, MAX_LAUNCHES, MAX_TIMED_STEPS, StepReport, TraceWi
 
 use super::gpu::Gpu;
 use super::stamps::now_ns;
-use super::tally::KindKey;
+use super::step::KindKey;
 use super::timing::TimedStep;
 use crate::lock;
 use crate::table::KernelTable;

@@ -10,9 +10,10 @@ use rustc_hash::FxHashMap;
 
 use super::gpu::State;
 use super::lane::Lane;
+use super::shared::Probe;
 use super::stamps::{Stamps, now_ns};
 use super::tally::Tally;
-use super::{Probe, call, report};
+use super::{call, report};
 use crate::gate::Quiet;
 use crate::host::cublas;
 use crate::link::{self, Tracer, window_length};
@@ -178,12 +179,12 @@ impl Tracer for Sampler {
     }
 }
 
-/// Whether steps were counted, and none of their kinds was timed.
+/// Says whether steps were counted, and none of their kinds was timed.
 fn lacks_timed_step(state: &State) -> bool {
     !state.tally.kinds.is_empty() && !state.timed.iter().any(|(key, _)| state.tally.kinds.contains_key(key))
 }
 
-/// Whether the GPU has finished the last timed step.
+/// Says whether the GPU has finished the last timed step.
 fn has_arrived(state: &State) -> bool {
     !state.timed.last().is_some_and(|(_, step)| step.is_running())
 }

@@ -11,9 +11,7 @@ use std::time::Duration;
 use hopper_names::Marks;
 use rustc_hash::FxHasher;
 
-use super::gpu::Opening;
-use super::graph::Graph;
-use super::tally::KindKey;
+use super::graph::{Graph, GraphId};
 use crate::host::process::coarse_now;
 
 /// No forward pass has more launches, or takes longer to launch.
@@ -25,6 +23,18 @@ const STRETCH_LIMITS: (u64, Duration) = (1024, Duration::from_millis(100));
 pub enum End {
     ForwardPass,
     Stretch,
+}
+
+/// A step's first launch is all that is known when it must be decided whether to time it. That is
+/// one of the graphs, or `None` for an eager kernel.
+pub type Opening = Option<GraphId>;
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct KindKey {
+    /// A hash of the graphs that the step launches.
+    pub graphs: u64,
+    pub rows: Option<u32>,
+    pub forward_pass: bool,
 }
 
 pub struct Step {

@@ -6,22 +6,13 @@ use std::time::Duration;
 use hopper_protocol::{MAX_STEP_KINDS, StepKind};
 use rustc_hash::FxHashMap;
 
-use super::gpu::Opening;
 use super::graph::Graph;
-use super::step::Step;
+use super::step::{KindKey, Opening, Step};
 
 /// A longer time from one step's start to the next is a pause in the work.
 const MAX_STEP_TIME: Duration = Duration::from_secs(5);
 /// A step's time is its own once this many of its kind came before it, since the host runs ahead.
 const STEADY_AFTER: u32 = 2;
-
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct KindKey {
-    /// A hash of the graphs that the step launches.
-    pub graphs: u64,
-    pub rows: Option<u32>,
-    pub forward_pass: bool,
-}
 
 pub struct Kind {
     pub counts: StepKind,

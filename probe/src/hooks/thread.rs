@@ -6,13 +6,14 @@ use std::time::Instant;
 
 use hopper_cupti::driver::{Function, LaunchConfig, Stream};
 
+use super::call::Call;
 use super::function::Functions;
-use super::gpu::{Gpu, Opening};
+use super::gpu::Gpu;
 use super::graph::{Graph, Launched};
-use super::step::{End, Step};
+use super::shared::Probe;
+use super::step::{End, Opening, Step};
 use super::tally::History;
 use super::timing::TimedStep;
-use super::{Call, Probe};
 use crate::host::process;
 use crate::lock;
 use crate::shapes::{self, Shape, Watch};
@@ -66,7 +67,8 @@ impl Thread {
         let Some((marks, open)) = self.functions.known_marks(function).zip(self.open.as_mut()) else {
             return false;
         };
-        let goes_on = open.step.ends_before_kernel(marks).is_none() && !(marks.sampler && open.gpu.wants_eager());
+        let goes_on =
+            open.step.ends_before_kernel(marks).is_none() && !(marks.sampler && open.gpu.wants_eager());
         if goes_on {
             open.step.add_kernel(marks, grid);
         }
@@ -130,9 +132,11 @@ impl Thread {
         let gpu = last_gpu.filter(|gpu| gpu.is(context));
         let Some(gpu) = gpu.or_else(|| probe.gpus.get_or_open(probe.cuda, context?)) else { return };
         // The stream is asked again, since it may have been let through while nothing was watched.
-        let timing = if missed_shape { None } else { Timing::claim(&gpu, opening).filter(|_| probe.is_idle(stream)) };
+        let timing =
+            if missed_shape { None } else { Timing::claim(&gpu, opening).filter(|_| probe.is_idle(stream)) };
         let slowed = timing.is_some();
-        self.open = Some(OpenStep { step: Step::new(opening), gpu, started: now, timing, slowed, tail_watch: None });
+        self.open =
+            Some(OpenStep { step: Step::new(opening), gpu, started: now, timing, slowed, tail_watch: None });
     }
 }
 

@@ -70,10 +70,11 @@ impl TimedStep {
         let parts = || self.parts.iter().map(|(part, _)| part).zip(&times);
         let span = |times: &Vec<u64>| times[1].saturating_sub(times[0]);
         let bracket_cost = median(brackets.chunks(2).map(|pair| pair.iter().map(span).sum::<u64>() / 2));
-        let stamp_cost = NODE_START_NS + median(parts().flat_map(|(part, times)| match part {
-            Part::Graph(_, layout) => layout.stamp_costs(times).collect(),
-            Part::Kernel(_) => Vec::new(),
-        }));
+        let stamp_cost = NODE_START_NS
+            + median(parts().flat_map(|(part, times)| match part {
+                Part::Graph(_, layout) => layout.stamp_costs(times).collect(),
+                Part::Kernel(_) => Vec::new(),
+            }));
         let mut runs = Vec::new();
         for ((part, times), graph_launch) in parts().zip(1..) {
             match part {

@@ -69,7 +69,7 @@ pub fn watch_for_profilers(before_claim: fn()) {
     }
 }
 
-/// The address of each such import, with its index in [`CLAIMS`].
+/// Returns the address of each such import, with its index in [`CLAIMS`].
 ///
 /// # Safety
 /// The object must be loaded and stay so.
@@ -90,7 +90,8 @@ unsafe fn claiming_imports(object: &Object) -> Option<Vec<(usize, usize)>> {
         let address = |tag| {
             values(tag).next().map(|value| if value < object.base { object.base + value } else { value })
         };
-        let (strings, symbols) = (address(DT_STRTAB)?, address(DT_SYMTAB)? as *const Elf64_Sym);
+        let strings = address(DT_STRTAB)?;
+        let symbols = address(DT_SYMTAB)? as *const Elf64_Sym;
         let text = |offset: usize| CStr::from_ptr((strings + offset) as *const c_char);
         values(DT_NEEDED).find(|&name| text(name).to_bytes().starts_with(b"libcupti"))?;
 

@@ -9,11 +9,11 @@ use libc::{Elf64_Phdr, dl_phdr_info};
 use libloading::os::unix::Library;
 
 pub struct Object {
-    /// Empty for the program itself.
+    /// It is empty for the program itself.
     pub path: PathBuf,
     pub base: usize,
     pub segments: Vec<Elf64_Phdr>,
-    /// [`loads`] when it was listed.
+    /// This is what [`loads`] gave when the object was listed.
     loads: u64,
 }
 
@@ -54,13 +54,13 @@ pub fn loaded() -> Vec<Object> {
     found
 }
 
-/// Whether an object has been loaded since the last call with this counter.
+/// Says whether an object has been loaded since the last call with this counter.
 pub fn loaded_since(seen: &AtomicU64) -> bool {
     let loads = loads();
     seen.swap(loads, SeqCst) != loads
 }
 
-/// How many objects the process has ever loaded.
+/// Returns how many objects the process has ever loaded.
 fn loads() -> u64 {
     unsafe extern "C" fn first(info: *mut dl_phdr_info, _size: usize, loads: *mut c_void) -> c_int {
         // SAFETY: `loads` is the integer below, and `info` is valid during the call.

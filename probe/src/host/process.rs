@@ -20,7 +20,7 @@ pub fn close_in_children(socket: Option<RawFd>) {
     SOCKET.store(socket.unwrap_or(-1), SeqCst);
 }
 
-/// For work that takes a lock which glibc does not free in a child. It must be short.
+/// Runs work that takes a lock which glibc does not free in a child. It must be short.
 pub fn between_forks<T>(work: impl FnOnce() -> T) -> T {
     hold_forks();
     let result = work();
@@ -60,7 +60,8 @@ pub fn on_exit(handler: extern "C" fn()) {
 
 /// The thread blocks every signal: it takes none of the host's, and SIGPIPE cannot end the process.
 pub fn spawn_quiet(work: impl FnOnce() + Send + 'static) {
-    let (mut all, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
+    let mut all = MaybeUninit::uninit();
+    let mut before = MaybeUninit::uninit();
     // SAFETY: the first call fills `all`, and the second `before`.
     unsafe {
         libc::sigfillset(all.as_mut_ptr());
@@ -72,7 +73,7 @@ pub fn spawn_quiet(work: impl FnOnce() + Send + 'static) {
     unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), ptr::null_mut()) };
 }
 
-/// The monotonic clock as of the kernel's last tick. It is several times cheaper than `Instant::now`.
+/// Reads the monotonic clock as of the kernel's last tick. It is several times cheaper than `Instant::now`.
 pub fn coarse_now() -> Duration {
     let mut now = libc::timespec { tv_sec: 0, tv_nsec: 0 };
     // SAFETY: the call writes one `timespec`.

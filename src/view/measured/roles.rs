@@ -21,10 +21,15 @@ const NEAR_NS: (i64, usize) = (4_000, 1_000);
 const FAR_NS: (i64, usize) = (400_000, 8_000);
 /// With this much of the variance explained nearby, there is no far search.
 const WELL_EXPLAINED: f64 = 0.6;
+/// This much is enough where the best offset lies inside the near search, and not at its edge. Layers
+/// repeat, so a far offset can lay one role on another and explain more by chance.
+const CLEAR_PEAK: f64 = 0.45;
 /// With less of the variance explained, the samples and the trace do not show the same work.
 const MIN_EXPLAINED: f64 = 0.3;
 /// A role with less of the time is mostly its neighbours' edges.
 const MIN_SHARE: f64 = 0.02;
+/// A longer time without a kernel may hide a step that was not timed, so its samples are left out.
+const MAX_GAP_NS: f64 = 1e6;
 const MIN_SAMPLES: usize = 100;
 const MAX_SAMPLES: usize = 8192;
 /// More rounds take the edges of long kernels for the whole of the short ones beside them.
@@ -93,7 +98,9 @@ fn best_fit(counters: &CounterTimeline, spans: &[Span]) -> Option<Fit> {
         let fits = offsets.filter_map(|offset| Some((offset, fit(counters, spans, offset as f64)?)));
         fits.max_by(|a, b| a.1.explained.total_cmp(&b.1.explained))
     };
-    let near = search(0, NEAR_NS).filter(|(_, fit)| fit.explained >= WELL_EXPLAINED);
+    let near = search(0, NEAR_NS).filter(|(offset, fit)| {
+        fit.explained >= if offset.abs() < NEAR_NS.0 { CLEAR_PEAK } else { WELL_EXPLAINED }
+    });
     let (_, fit) = near.or_else(|| search(search(0, FAR_NS)?.0, NEAR_NS))?;
     (fit.explained >= MIN_EXPLAINED).then_some(fit)
 }
@@ -109,12 +116,12 @@ fn overlaps(counters: &CounterTimeline, spans: &[Span], offset: f64) -> Option<V
         let readable = counters.values.iter().all(|(counter, values)| {
             values.get(index).is_some_and(|&value| (0.0..=1.5 * counter.max_value()).contains(&value.into()))
         });
-        if end > start && traced.contains(&start) && traced.contains(&end) && readable {
+        let next = spans.partition_point(|span| span.end <= start);
+        let around = next.checked_sub(1).and_then(|before| spans.get(before..=next));
+        let in_hole = matches!(around, Some([before, after]) if after.start - before.end > MAX_GAP_NS && after.start > start);
+        if end > start && traced.contains(&start) && traced.contains(&end) && readable && !in_hole {
             let mut row = [0.0; ROLES];
-            for span in spans[spans.partition_point(|span| span.end <= start)..]
-                .iter()
-                .take_while(|span| span.start < end)
-            {
+            for span in spans[next..].iter().take_while(|span| span.start < end) {
                 row[span.role as usize] += (span.end.min(end) - span.start.max(start)) / (end - start);
             }
             rows.push((index, row));
