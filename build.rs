@@ -9,12 +9,13 @@ const LINKER_VARIABLE: &str = "HOPPER_PROBE_LINKER";
 
 fn main() {
     for path in ["probe", "cupti", "names", "protocol"] {
-        println!("cargo::rerun-if-changed={path}");
+        println!("cargo::rerun-if-changed=crates/{path}");
     }
     println!("cargo::rerun-if-env-changed={LINKER_VARIABLE}");
     let linker = env::var(LINKER_VARIABLE).ok().filter(|linker| !linker.is_empty());
     let variable = |name| env::var(name).unwrap_or_else(|_| panic!("cargo sets {name}"));
-    let (target, folder) = (variable("TARGET"), PathBuf::from(variable("OUT_DIR")).join("probe"));
+    let target = variable("TARGET");
+    let folder = PathBuf::from(variable("OUT_DIR")).join("probe");
     let (profile, profile_folder) =
         if variable("PROFILE") == "release" { ("release", "release") } else { ("dev", "debug") };
     let status = Command::new(variable("CARGO"))

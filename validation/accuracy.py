@@ -168,7 +168,7 @@ def role_counters(rig: Rig, checks: Checks) -> None:
 
 def beside_paper(rig: Rig, checks: Checks) -> None:
     """From the Nsight Compute capture in the repository, so it needs no GPU."""
-    capture = ROOT / "tests/data/ncu/llama-gemms"
+    capture = ROOT / "tests/support/data/ncu/llama-gemms"
     command = [rig.binary, "analyze", f"{capture}.csv", "--cublas-log", f"{capture}.log", "--json"]
     kernels = [
         kernel | kernel["reported"] | kernel["reported"]["stalls"]

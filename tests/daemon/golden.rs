@@ -53,7 +53,7 @@ fn assert_all_views(scrape: &Scrape, gpus: usize) {
 /// `UPDATE_GOLDEN=1 cargo test golden` rewrites the file. A series that leaves it is a broken promise.
 #[test]
 fn the_scrape_is_the_golden_one() {
-    let path = in_repository("tests/data/golden/scrape.txt");
+    let path = in_repository("tests/support/data/golden/scrape.txt");
     let scrape = at_end_of("decode-9");
     if std::env::var_os("UPDATE_GOLDEN").is_some() {
         std::fs::write(&path, &scrape.text).unwrap();

@@ -36,7 +36,7 @@ static BUILT: LazyLock<PathBuf> = LazyLock::new(|| {
     ] {
         // Another test process may be running the file that is replaced.
         let draft = folder.join(format!("{output}.{}", std::process::id()));
-        harness::compile(&in_repository("tests/standin/driver").join(source), &draft, options);
+        harness::compile(&in_repository("tests/support/standin/driver").join(source), &draft, options);
         std::fs::rename(draft, folder.join(output)).unwrap();
     }
     folder

@@ -11,7 +11,7 @@ use crate::fixture::{Fixture, await_state, in_repository, on_gpu, samples, text}
 
 fn compile(fixture: &Fixture, source: &str, output: &Path, options: &[&str]) {
     let folder = format!("-L{}", fixture.libraries.folder.display());
-    let source = in_repository("tests/standin/cupti").join(source);
+    let source = in_repository("tests/support/standin/cupti").join(source);
     harness::compile(&source, output, &[&[&folder, "-l:libcupti.so.13"], options].concat());
 }
 
@@ -228,7 +228,7 @@ fn a_cupti_that_is_refused_leaves_room_for_the_frameworks() {
     let fixture = one_gpu();
     fixture.libraries.set_fault("old");
     let [toolkit, wheel] = ["toolkit", "wheel"].map(|name| fixture.folder.path().join(name));
-    let source = in_repository("tests/standin/cupti/second_cupti.c");
+    let source = in_repository("tests/support/standin/cupti/second_cupti.c");
     let library = ["-shared", "-fPIC", "-Wl,-soname,libcupti.so.13"];
     std::fs::create_dir(&toolkit).unwrap();
     std::fs::create_dir(&wheel).unwrap();

@@ -15,7 +15,7 @@ const PERIOD: f64 = 30.0;
 const MILLISECOND: u64 = 1_000_000;
 
 fn vllm(name: &str) -> PathBuf {
-    in_repository(&format!("tests/data/vllm/{name}.jsonl.gz"))
+    in_repository(&format!("tests/support/data/vllm/{name}.jsonl.gz"))
 }
 
 fn reports(name: &str) -> Vec<StepReport> {

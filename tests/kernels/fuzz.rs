@@ -133,7 +133,7 @@ proptest! {
 
     #[test]
     fn a_damaged_log_line_never_gives_an_empty_shape(
-        lines in vec(damaged(include_str!("../data/ncu/mixed.log").lines().collect()), 16),
+        lines in vec(damaged(include_str!("../support/data/ncu/mixed.log").lines().collect()), 16),
     ) {
         for call in lines.iter().filter_map(|line| GemmCall::from_log_line(line)) {
             prop_assert!(![call.m, call.n, call.k, call.batch, call.splits.into()].contains(&0));

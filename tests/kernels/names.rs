@@ -3,7 +3,7 @@ use hopper_protocol::{Kernel, MAX_NAME_BYTES};
 
 /// Each row has a key, a family, a kind of work, a tile and a name.
 pub fn table() -> impl Iterator<Item = [&'static str; 5]> {
-    let lines = include_str!("../data/kernels/names.tsv").lines().filter(|line| !line.starts_with('#'));
+    let lines = include_str!("../support/data/kernels/names.tsv").lines().filter(|line| !line.starts_with('#'));
     lines.map(|line| line.split('\t').collect::<Vec<_>>().try_into().unwrap())
 }
 

@@ -33,7 +33,7 @@ const QWEN3: Weights = &[
 ];
 
 fn recorded(name: &str) -> TraceWindow {
-    let path = format!("{}/tests/data/kernels/{name}.json.gz", env!("CARGO_MANIFEST_DIR"));
+    let path = format!("{}/tests/support/data/kernels/{name}.json.gz", env!("CARGO_MANIFEST_DIR"));
     serde_json::from_reader(flate2::read::GzDecoder::new(std::fs::File::open(path).unwrap())).unwrap()
 }
 

@@ -8,5 +8,5 @@ RULES = ROOT / "deploy/rules"
 DASHBOARDS = ROOT / "dashboards"
 COMPOSE = ROOT / "deploy/compose"
 DECODE = ROOT / "recordings/decode-8.jsonl.gz"
-GOLDEN = ROOT / "tests/data/golden/scrape.txt"
+GOLDEN = ROOT / "tests/support/data/golden/scrape.txt"
 EXPORTER = Path(os.environ.get("HOPPER_EXPORTER", ROOT / "target/debug/hopper-exporter"))

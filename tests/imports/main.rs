@@ -7,7 +7,7 @@ use std::fs;
 use std::path::Path;
 
 /// Each is a folder that holds a `lib.rs`, relative to the repository.
-const CRATE_ROOTS: &[&str] = &["src", "probe/src", "cupti/src", "names/src", "protocol/src"];
+const CRATE_ROOTS: &[&str] = &["src", "crates/probe/src", "crates/cupti/src", "crates/names/src", "crates/protocol/src"];
 
 type ModulePath = Vec<String>;
 

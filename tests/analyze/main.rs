@@ -7,7 +7,7 @@ use proptest::sample::{Index, select};
 use proptest::test_runner::{Config, RngSeed};
 use serde_json::Value;
 
-const DATA: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/ncu");
+const DATA: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/support/data/ncu");
 
 fn data(name: &str) -> String {
     std::fs::read_to_string(format!("{DATA}/{name}")).unwrap()

@@ -2,7 +2,7 @@
 //! stand-in NVML, and opens no socket.
 //!
 //! It has no structs of its own. It writes at the offsets, and reads the field ids, that NVIDIA's headers
-//! gave in `tests/data/dcgm/layout.txt`, so it checks the daemon's structs and does not mirror them.
+//! gave in `tests/support/data/dcgm/layout.txt`, so it checks the daemon's structs and does not mirror them.
 
 mod engine;
 mod fields;
