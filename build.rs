@@ -12,12 +12,17 @@ fn main() {
         println!("cargo::rerun-if-changed=crates/{path}");
     }
     println!("cargo::rerun-if-env-changed={LINKER_VARIABLE}");
-    let linker = env::var(LINKER_VARIABLE).ok().filter(|linker| !linker.is_empty());
+    let linker = env::var(LINKER_VARIABLE)
+        .ok()
+        .filter(|linker| !linker.is_empty());
     let variable = |name| env::var(name).unwrap_or_else(|_| panic!("cargo sets {name}"));
     let target = variable("TARGET");
     let folder = PathBuf::from(variable("OUT_DIR")).join("probe");
-    let (profile, profile_folder) =
-        if variable("PROFILE") == "release" { ("release", "release") } else { ("dev", "debug") };
+    let (profile, profile_folder) = if variable("PROFILE") == "release" {
+        ("release", "release")
+    } else {
+        ("dev", "debug")
+    };
     let status = Command::new(variable("CARGO"))
         .args([
             "rustc",
@@ -38,6 +43,12 @@ fn main() {
         .status()
         .expect("cargo runs");
     assert!(status.success(), "the probe did not build");
-    let library = folder.join(target).join(profile_folder).join("libhopper_probe.so");
-    println!("cargo::rustc-env=HOPPER_PROBE_LIBRARY={}", library.display());
+    let library = folder
+        .join(target)
+        .join(profile_folder)
+        .join("libhopper_probe.so");
+    println!(
+        "cargo::rustc-env=HOPPER_PROBE_LIBRARY={}",
+        library.display()
+    );
 }

@@ -4,7 +4,10 @@ use rustls::crypto::CryptoProvider;
 use ureq::tls::{TlsConfig, TlsConfigBuilder};
 
 pub fn provider() -> CryptoProvider {
-    #[allow(deprecated, reason = "ring lacks post-quantum key exchange, which metrics can do without")]
+    #[allow(
+        deprecated,
+        reason = "ring lacks post-quantum key exchange, which metrics can do without"
+    )]
     rustls::crypto::ring::default_provider()
 }
 

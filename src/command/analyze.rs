@@ -24,7 +24,9 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let report = ncu::read(&args.report).and_then(|text| Report::parse(&text));
     let mut report = report.with_context(|| args.report.display().to_string())?;
     if let Some(path) = &args.cublas_log {
-        ncu::read(path).and_then(|log| report.pair(&log)).with_context(|| path.display().to_string())?;
+        ncu::read(path)
+            .and_then(|log| report.pair(&log))
+            .with_context(|| path.display().to_string())?;
     }
     let analysis = report.analyze();
     super::output::print(if args.json {
@@ -47,31 +49,64 @@ const FIRST_COLUMNS: [Column; 9] = [
     ("kernel", |k| short_name(&k.views.name)),
     ("rows", |k| whole(k.views.rows)),
     ("blocks/SM", |k| {
-        beside(whole, k.views.blocks_per_sm.map(u64::from), k.reported.blocks_per_sm.map(u64::from))
+        beside(
+            whole,
+            k.views.blocks_per_sm.map(u64::from),
+            k.reported.blocks_per_sm.map(u64::from),
+        )
     }),
-    ("waves", |k| beside(decimal, k.views.waves, k.reported.waves)),
+    ("waves", |k| {
+        beside(decimal, k.views.waves, k.reported.waves)
+    }),
     ("coverage", |k| percent(k.views.sm_coverage)),
-    ("occupancy", |k| beside(percent, k.views.theoretical_occupancy, k.reported.theoretical_occupancy)),
+    ("occupancy", |k| {
+        beside(
+            percent,
+            k.views.theoretical_occupancy,
+            k.reported.theoretical_occupancy,
+        )
+    }),
     ("wave eff", |k| percent(k.views.wave_efficiency)),
-    ("fill", |k| beside(percent, k.views.fragment_fill, k.reported.counted_fill)),
+    ("fill", |k| {
+        beside(percent, k.views.fragment_fill, k.reported.counted_fill)
+    }),
 ];
 
 const LAST_COLUMNS: [Column; 5] = [
     ("SM", |k| theirs(k.reported.sm_throughput)),
     ("tensor", |k| theirs(k.reported.tensor_active)),
     ("DRAM", |k| theirs(k.reported.dram_bandwidth)),
-    ("long_scoreboard", |k| theirs(k.reported.stalls.get("long_scoreboard").copied())),
-    ("limited by", |k| k.views.limiters.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ")),
+    ("long_scoreboard", |k| {
+        theirs(k.reported.stalls.get("long_scoreboard").copied())
+    }),
+    ("limited by", |k| {
+        k.views
+            .limiters
+            .iter()
+            .map(ToString::to_string)
+            .collect::<Vec<_>>()
+            .join(", ")
+    }),
 ];
 
 /// Lays out the table, without the columns in which nothing is known.
 fn table(analysis: &Analysis) -> String {
     let mut lines = vec![String::new(); analysis.kernels.len() + 1];
     let mut add = |title: &str, cell: &dyn Fn(&AnalyzedKernel) -> String| {
-        let cells: Vec<_> = [title.to_owned()].into_iter().chain(analysis.kernels.iter().map(cell)).collect();
+        let cells: Vec<_> = [title.to_owned()]
+            .into_iter()
+            .chain(analysis.kernels.iter().map(cell))
+            .collect();
         if cells[1..].iter().any(|cell| cell != UNKNOWN) {
-            let width = cells.iter().map(|cell| cell.chars().count()).max().unwrap_or(0);
-            lines.iter_mut().zip(cells).for_each(|(line, cell)| *line += &format!("{cell:width$}  "));
+            let width = cells
+                .iter()
+                .map(|cell| cell.chars().count())
+                .max()
+                .unwrap_or(0);
+            lines
+                .iter_mut()
+                .zip(cells)
+                .for_each(|(line, cell)| *line += &format!("{cell:width$}  "));
         }
     };
     for (title, cell) in FIRST_COLUMNS {
@@ -83,19 +118,35 @@ fn table(analysis: &Analysis) -> String {
     for (title, cell) in LAST_COLUMNS {
         add(title, &cell);
     }
-    lines.iter().flat_map(|line| [line.trim_end(), "\n"]).chain([LEGEND]).collect()
+    lines
+        .iter()
+        .flat_map(|line| [line.trim_end(), "\n"])
+        .chain([LEGEND])
+        .collect()
 }
 
 fn short_name(name: &str) -> String {
-    name.trim_start_matches("void ").chars().filter(|c| !c.is_control()).take(NAME_WIDTH).collect()
+    name.trim_start_matches("void ")
+        .chars()
+        .filter(|c| !c.is_control())
+        .take(NAME_WIDTH)
+        .collect()
 }
 
 fn beside<T>(show: fn(Option<T>) -> String, ours: Option<T>, reported: Option<T>) -> String {
-    if reported.is_some() { format!("{} ({})", show(ours), show(reported)) } else { show(ours) }
+    if reported.is_some() {
+        format!("{} ({})", show(ours), show(reported))
+    } else {
+        show(ours)
+    }
 }
 
 fn theirs(ratio: Option<f64>) -> String {
-    if ratio.is_some() { format!("({})", percent(ratio)) } else { UNKNOWN.into() }
+    if ratio.is_some() {
+        format!("({})", percent(ratio))
+    } else {
+        UNKNOWN.into()
+    }
 }
 
 fn whole(value: Option<u64>) -> String {

@@ -33,9 +33,18 @@ pub(super) fn run(config: &ConfigArg) -> anyhow::Result<()> {
         }
     };
     print(report(&snapshot))?;
-    ensure!(snapshot.paused || snapshot.gpus.iter().any(|device| device.up), "no GPU can be read");
-    let mut all = snapshot.gpus.iter().flat_map(|device| device.sources.values());
-    ensure!(!all.any(|health| matches!(health, Health::Broken { .. })), "a source is broken");
+    ensure!(
+        snapshot.paused || snapshot.gpus.iter().any(|device| device.up),
+        "no GPU can be read"
+    );
+    let mut all = snapshot
+        .gpus
+        .iter()
+        .flat_map(|device| device.sources.values());
+    ensure!(
+        !all.any(|health| matches!(health, Health::Broken { .. })),
+        "a source is broken"
+    );
     Ok(())
 }
 
@@ -45,8 +54,14 @@ async fn try_sources(settings: Settings) -> anyhow::Result<Snapshot> {
     sleep(MIN_WAIT).await;
     let waiting = counters::no_window_yet();
     let unfinished = |snapshot: &Snapshot| {
-        !snapshot.sources.keys().any(|source| matches!(source, Source::Nvml | Source::Dcgm))
-            || snapshot.gpus.iter().any(|device| device.sources.get(&Source::Counters) == Some(&waiting))
+        !snapshot
+            .sources
+            .keys()
+            .any(|source| matches!(source, Source::Nvml | Source::Dcgm))
+            || snapshot
+                .gpus
+                .iter()
+                .any(|device| device.sources.get(&Source::Counters) == Some(&waiting))
     };
     while unfinished(&live.latest.snapshot()) && Instant::now() < deadline {
         sleep(Duration::from_millis(100)).await;
@@ -58,11 +73,17 @@ fn report(snapshot: &Snapshot) -> String {
     let section = |title: String, sources: &BTreeMap<Source, Health>| {
         format!(
             "\n{title}\n{}",
-            sources.iter().map(|(&source, health)| describe(source, health)).collect::<String>()
+            sources
+                .iter()
+                .map(|(&source, health)| describe(source, health))
+                .collect::<String>()
         )
     };
     if snapshot.gpus.is_empty() {
-        return section("No GPU was found. `hopper-exporter demo` needs none.".into(), &snapshot.sources);
+        return section(
+            "No GPU was found. `hopper-exporter demo` needs none.".into(),
+            &snapshot.sources,
+        );
     }
     snapshot
         .gpus
@@ -75,7 +96,11 @@ pub(super) fn describe(source: Source, health: &Health) -> String {
     match health.problem() {
         None => format!("  {source:<9} works\n"),
         Some((reason, remedy)) => {
-            format!("  {source:<9} {}: {reason}\n  {:<9} remedy: {remedy}\n", <&str>::from(health), "")
+            format!(
+                "  {source:<9} {}: {reason}\n  {:<9} remedy: {remedy}\n",
+                <&str>::from(health),
+                ""
+            )
         }
     }
 }

@@ -44,7 +44,10 @@ pub struct Args {
 
 fn interval(text: &str) -> anyhow::Result<Duration> {
     let interval = humantime::parse_duration(text)?;
-    ensure!(interval >= Duration::from_millis(100), "it must be at least 100ms");
+    ensure!(
+        interval >= Duration::from_millis(100),
+        "it must be at least 100ms"
+    );
     Ok(interval)
 }
 
@@ -61,9 +64,10 @@ impl Args {
     fn explain(&self) -> anyhow::Result<()> {
         let origin = Origin::new(&self.source, &self.credentials)?;
         let text = match &self.after {
-            Some(after) => {
-                self.compare(&origin.snapshot()?, &Origin::new(after, &self.credentials)?.snapshot()?)?
-            }
+            Some(after) => self.compare(
+                &origin.snapshot()?,
+                &Origin::new(after, &self.credentials)?.snapshot()?,
+            )?,
             None if self.watch => return self.follow(&origin),
             None => self.render(&origin.snapshot()?)?,
         };
@@ -80,7 +84,10 @@ impl Args {
         let mut text = self.render(&origin.snapshot()?)?;
         while print(&format!("{start}{text}"))? {
             std::thread::sleep(self.interval);
-            text = match origin.snapshot().and_then(|snapshot| self.render(&snapshot)) {
+            text = match origin
+                .snapshot()
+                .and_then(|snapshot| self.render(&snapshot))
+            {
                 Ok(text) => text,
                 Err(error) if self.json => {
                     json::encode(&serde_json::json!({ "error": describe(&error) }), true)?
@@ -94,16 +101,27 @@ impl Args {
     fn render(&self, snapshot: &Snapshot) -> anyhow::Result<String> {
         let devices = select::named(snapshot, self.gpu.as_deref().unwrap_or("all"))?;
         if self.json {
-            return Ok(json::encode(&json::of(snapshot, &devices, self.kernels), self.watch)?);
+            return Ok(json::encode(
+                &json::of(snapshot, &devices, self.kernels),
+                self.watch,
+            )?);
         }
         let mut screen = self.screen();
-        text::write(&mut screen, snapshot, self.gpu.as_ref().map(|_| &devices[..]), self.kernels);
+        text::write(
+            &mut screen,
+            snapshot,
+            self.gpu.as_ref().map(|_| &devices[..]),
+            self.kernels,
+        );
         Ok(screen.finish())
     }
 
     fn compare(&self, before: &Snapshot, after: &Snapshot) -> anyhow::Result<String> {
         let wanted = self.gpu.as_deref().unwrap_or("all");
-        let comparison = Comparison::of(&select::named(before, wanted)?, &select::named(after, wanted)?);
+        let comparison = Comparison::of(
+            &select::named(before, wanted)?,
+            &select::named(after, wanted)?,
+        );
         ensure!(!comparison.gpus.is_empty(), "the two have no GPU in common");
         if self.json {
             return Ok(json::encode(&comparison, false)?);
@@ -120,14 +138,19 @@ impl Args {
     }
 
     fn screen(&self) -> Screen {
-        Screen::new(self.is_styled() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty()))
+        Screen::new(
+            self.is_styled() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty()),
+        )
     }
 }
 
 /// Returns false when the reader has gone, which is no error.
 fn print(text: &str) -> anyhow::Result<bool> {
     let mut output = std::io::stdout().lock();
-    match output.write_all(text.as_bytes()).and_then(|()| output.flush()) {
+    match output
+        .write_all(text.as_bytes())
+        .and_then(|()| output.flush())
+    {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(false),
         written => written.map(|()| true).context("cannot write the output"),
     }

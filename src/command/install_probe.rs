@@ -31,8 +31,9 @@ fn write(folder: &Path) -> io::Result<PathBuf> {
         return Ok(path);
     }
     fs::create_dir_all(folder)?;
-    let mut draft =
-        tempfile::Builder::new().permissions(Permissions::from_mode(0o755)).tempfile_in(folder)?;
+    let mut draft = tempfile::Builder::new()
+        .permissions(Permissions::from_mode(0o755))
+        .tempfile_in(folder)?;
     draft.write_all(LIBRARY)?;
     draft.persist(&path)?;
     Ok(path)

@@ -25,7 +25,11 @@ use crate::source::counters::child;
 ///
 /// With no command, it serves.
 #[derive(Parser)]
-#[command(name = "hopper-exporter", version, args_conflicts_with_subcommands = true)]
+#[command(
+    name = "hopper-exporter",
+    version,
+    args_conflicts_with_subcommands = true
+)]
 struct Cli {
     #[command(subcommand)]
     command: Option<Command>,

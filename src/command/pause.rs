@@ -16,8 +16,9 @@ pub struct Args {
 }
 
 pub fn pause(args: Args) -> anyhow::Result<()> {
-    Client::connect(&args.config.load()?.control_socket)?
-        .ask::<()>(&Command::Pause { length: args.length })?;
+    Client::connect(&args.config.load()?.control_socket)?.ask::<()>(&Command::Pause {
+        length: args.length,
+    })?;
     print(format!(
         "Paused for {}. The daemon holds no GPU handle.\n",
         humantime::format_duration(args.length)

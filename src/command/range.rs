@@ -12,9 +12,19 @@ pub(super) fn run(config: &ConfigArg) -> anyhow::Result<()> {
     let results: Vec<(DeviceId, Health)> =
         Client::connect(&config.load()?.control_socket)?.ask(&Command::Range)?;
     for (device, health) in &results {
-        let instance = device.instance.map(|id| format!(", MIG instance {id}")).unwrap_or_default();
-        print(format!("{}{instance}\n{}", device.uuid, describe(Source::Range, health)))?;
+        let instance = device
+            .instance
+            .map(|id| format!(", MIG instance {id}"))
+            .unwrap_or_default();
+        print(format!(
+            "{}{instance}\n{}",
+            device.uuid,
+            describe(Source::Range, health)
+        ))?;
     }
-    ensure!(results.iter().any(|(_, health)| health.is_up()), "no range window ran");
+    ensure!(
+        results.iter().any(|(_, health)| health.is_up()),
+        "no range window ran"
+    );
     print("The results are the hopper_range_* metrics, and `range` in /report.json.\n")
 }

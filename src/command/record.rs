@@ -16,7 +16,9 @@ use crate::recording::Writer;
 use crate::settings::Settings;
 
 #[derive(Debug, clap::Args)]
-#[command(after_help = "With no daemon running it samples by itself, and serves HTTP too if given --listen.")]
+#[command(
+    after_help = "With no daemon running it samples by itself, and serves HTTP too if given --listen."
+)]
 pub struct Args {
     /// The file to create, such as decode.jsonl.gz; an existing one is never overwritten
     output: PathBuf,
@@ -52,14 +54,21 @@ pub fn run(args: Args) -> anyhow::Result<()> {
 }
 
 /// Returns the lines of a recording: from the running daemon, or else from sources started here.
-async fn samples(settings: Settings, serve_http: bool) -> anyhow::Result<(UnixStream, Option<Live>)> {
+async fn samples(
+    settings: Settings,
+    serve_http: bool,
+) -> anyhow::Result<(UnixStream, Option<Live>)> {
     if let Some(client) = Client::find(&settings.control_socket)? {
         tracing::info!("recording from the running daemon");
         let stream = client.send(&Command::Samples)?;
         stream.set_nonblocking(true)?;
         return Ok((UnixStream::from_std(stream)?, None));
     }
-    let server = if serve_http { Some(Server::bind(&settings).await?) } else { None };
+    let server = if serve_http {
+        Some(Server::bind(&settings).await?)
+    } else {
+        None
+    };
     let live = Live::start(settings, Taps::default())?;
     let (ours, theirs) = UnixStream::pair()?;
     tokio::spawn(control::stream_samples(&live.context, &live.taps, theirs));
@@ -81,12 +90,17 @@ async fn copy(stream: UnixStream, writer: &mut Writer<File>, args: &Args) -> any
                 args.output.display()
             );
         }
-        writer.write_line(&line).with_context(|| cannot_write(&args.output))?;
+        writer
+            .write_line(&line)
+            .with_context(|| cannot_write(&args.output))?;
     }
     tracing::warn!("the recording has reached --max-bytes");
     Ok(())
 }
 
 fn cannot_write(path: &Path) -> String {
-    format!("cannot write to {}, which holds the samples until now", path.display())
+    format!(
+        "cannot write to {}, which holds the samples until now",
+        path.display()
+    )
 }

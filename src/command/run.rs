@@ -32,7 +32,9 @@ pub struct Args {
 pub fn run(args: Args) -> anyhow::Result<()> {
     let settings = args.config.load()?;
     let mut command = Command::new(&args.command[0]);
-    command.args(&args.command[1..]).env(SOCKET_VARIABLE, std::path::absolute(settings.probe.socket)?);
+    command
+        .args(&args.command[1..])
+        .env(SOCKET_VARIABLE, std::path::absolute(settings.probe.socket)?);
     // The workload runs, with the probe or without.
     match variable(args.cupti || settings.range.enabled) {
         Ok((name, value)) => _ = command.env(name, value),
@@ -43,7 +45,10 @@ pub fn run(args: Args) -> anyhow::Result<()> {
 
 /// Returns the variable that puts the probe in the workload, and its value.
 fn variable(cupti: bool) -> anyhow::Result<(&'static str, OsString)> {
-    ensure!(!hopper_cupti::is_under_nsight_compute(), "it gives way to Nsight Compute");
+    ensure!(
+        !hopper_cupti::is_under_nsight_compute(),
+        "it gives way to Nsight Compute"
+    );
     let injected = env::var_os(INJECTION_VARIABLE).filter(|path| !path.is_empty());
     let library = cache()
         .and_then(|folder| install_probe::install(&folder))
@@ -51,7 +56,10 @@ fn variable(cupti: bool) -> anyhow::Result<(&'static str, OsString)> {
     match injected {
         Some(path) if is_probe(&path) => Ok((INJECTION_VARIABLE, library.into())),
         Some(other) if cupti => {
-            bail!("CUDA loads one injected library, and it gives way to {}", other.display())
+            bail!(
+                "CUDA loads one injected library, and it gives way to {}",
+                other.display()
+            )
         }
         None if cupti => Ok((INJECTION_VARIABLE, library.into())),
         _ => Ok((PRELOAD_VARIABLE, preload(library)?)),
@@ -69,7 +77,9 @@ fn preload(library: PathBuf) -> anyhow::Result<OsString> {
     let others = env::var_os(PRELOAD_VARIABLE).unwrap_or_default();
     let others = others.as_bytes().split(is_separator).map(OsStr::from_bytes);
     let others = others.filter(|path| !path.is_empty() && !is_probe(path));
-    Ok(env::join_paths([library.as_os_str()].into_iter().chain(others))?)
+    Ok(env::join_paths(
+        [library.as_os_str()].into_iter().chain(others),
+    )?)
 }
 
 fn is_probe(path: &OsStr) -> bool {
@@ -78,7 +88,11 @@ fn is_probe(path: &OsStr) -> bool {
 
 /// Returns a folder of the user's own, because a library in a shared one could be swapped.
 fn cache() -> anyhow::Result<PathBuf> {
-    let chosen = env::var_os("XDG_CACHE_HOME").filter(|path| !path.is_empty()).map(PathBuf::from);
+    let chosen = env::var_os("XDG_CACHE_HOME")
+        .filter(|path| !path.is_empty())
+        .map(PathBuf::from);
     let cache = chosen.or_else(|| Some(env::home_dir()?.join(".cache")));
-    Ok(cache.context("there is no home folder")?.join("hopper-exporter"))
+    Ok(cache
+        .context("there is no home folder")?
+        .join("hopper-exporter"))
 }

@@ -27,13 +27,25 @@ pub struct Args {
 }
 
 fn speed(text: &str) -> Result<f64, &'static str> {
-    text.parse().ok().filter(|&speed| speed >= 0.001).ok_or("expected a number from 0.001 up")
+    text.parse()
+        .ok()
+        .filter(|&speed| speed >= 0.001)
+        .ok_or("expected a number from 0.001 up")
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     let settings = args.daemon.start()?;
     if let Some(path) = &args.replay {
-        return replay(&settings, recording::replay(path, Pace { speed: args.speed, once: args.once })?);
+        return replay(
+            &settings,
+            recording::replay(
+                path,
+                Pace {
+                    speed: args.speed,
+                    once: args.once,
+                },
+            )?,
+        );
     }
     daemon::block_on(async {
         let stop = daemon::stop_signal()?;

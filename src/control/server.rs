@@ -49,7 +49,9 @@ pub fn serve(live: &Live) {
         loop {
             match &listening {
                 Ok(listener) => match listener.accept().await {
-                    Ok((stream, _)) => drop(tokio::spawn(Arc::clone(&controls).handle_connection(stream))),
+                    Ok((stream, _)) => drop(tokio::spawn(
+                        Arc::clone(&controls).handle_connection(stream),
+                    )),
                     Err(_) => sleep(socket::RETRY).await,
                 },
                 Err(_) => {
@@ -74,7 +76,9 @@ impl Controls {
             return Ok(());
         }
         let mut line = String::new();
-        BufReader::new((&mut stream).take(MAX_COMMAND_BYTES)).read_line(&mut line).await?;
+        BufReader::new((&mut stream).take(MAX_COMMAND_BYTES))
+            .read_line(&mut line)
+            .await?;
         match serde_json::from_str(&line) {
             Ok(Command::Pause { length }) => answer(stream, self.pause(length).await).await,
             Ok(Command::Resume) => {
@@ -85,7 +89,11 @@ impl Controls {
             Ok(Command::Report) => answer(stream, Ok(&*self.latest.snapshot())).await,
             Ok(Command::Samples) => stream_samples(&self.context, &self.taps, stream).await,
             Err(error) => {
-                answer(stream, Err::<(), _>(format!("the daemon does not know this command: {error}"))).await
+                answer(
+                    stream,
+                    Err::<(), _>(format!("the daemon does not know this command: {error}")),
+                )
+                .await
             }
         }
     }
@@ -103,7 +111,10 @@ impl Controls {
         if names.is_empty() {
             Ok(())
         } else {
-            Err(format!("the daemon is paused, but {} has not let go of the GPUs yet", names.join(", ")))
+            Err(format!(
+                "the daemon is paused, but {} has not let go of the GPUs yet",
+                names.join(", ")
+            ))
         }
     }
 
@@ -137,7 +148,9 @@ impl Controls {
         if !self.context.gate.is_open() {
             return Err("the daemon is paused".into());
         }
-        spawn_blocking(move || range.run()).await.map_err(|error| error.to_string())
+        spawn_blocking(move || range.run())
+            .await
+            .map_err(|error| error.to_string())
     }
 }
 
@@ -157,7 +170,12 @@ pub fn stream_samples<W: AsyncWrite + Unpin>(
     async move {
         output.write_all(&encode(&header)?).await?;
         for sample in initial_state {
-            output.write_all(&encode(&Sample { at: now, event: sample.event.clone() })?).await?;
+            output
+                .write_all(&encode(&Sample {
+                    at: now,
+                    event: sample.event.clone(),
+                })?)
+                .await?;
         }
         while let Ok(sample) = samples.recv().await {
             output.write_all(&encode(&*sample)?).await?;

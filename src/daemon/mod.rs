@@ -24,7 +24,9 @@ const STOP_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// One thread is enough: sources and the store have their own.
 pub fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?;
     let result = runtime.block_on(work);
     runtime.shutdown_background();
     result
@@ -53,7 +55,13 @@ pub fn replaying(
     periods: Periods,
     samples: mpsc::Receiver<Sample>,
 ) -> std::io::Result<Latest> {
-    store_thread::start(settings, Store::new(periods, true), samples, None, Taps::default())
+    store_thread::start(
+        settings,
+        Store::new(periods, true),
+        samples,
+        None,
+        Taps::default(),
+    )
 }
 
 /// This struct holds the sources of this node, and the store that they feed. Dropping it stops the
@@ -69,9 +77,19 @@ impl Live {
     pub fn start(settings: Settings, taps: Taps) -> std::io::Result<Self> {
         let (context, samples) = Context::new(Arc::new(settings));
         let store = Store::new(Periods::from(&*context.settings), false);
-        let latest =
-            store_thread::start(&context.settings, store, samples, Some(context.clone()), taps.clone())?;
-        Ok(Self { sources: source::start(&context), context, latest, taps })
+        let latest = store_thread::start(
+            &context.settings,
+            store,
+            samples,
+            Some(context.clone()),
+            taps.clone(),
+        )?;
+        Ok(Self {
+            sources: source::start(&context),
+            context,
+            latest,
+            taps,
+        })
     }
 }
 

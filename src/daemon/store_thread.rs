@@ -26,7 +26,10 @@ pub struct Taps {
 
 impl Default for Taps {
     fn default() -> Self {
-        Self { initial_state: Arc::default(), samples: broadcast::Sender::new(TAP_CAPACITY) }
+        Self {
+            initial_state: Arc::default(),
+            samples: broadcast::Sender::new(TAP_CAPACITY),
+        }
     }
 }
 
@@ -34,7 +37,10 @@ impl Taps {
     /// Returns the samples that stand now, and all that come after them.
     pub fn open(&self) -> (Vec<Arc<Sample>>, broadcast::Receiver<Arc<Sample>>) {
         let initial_state = self.initial_state();
-        (initial_state.samples().cloned().collect(), self.samples.subscribe())
+        (
+            initial_state.samples().cloned().collect(),
+            self.samples.subscribe(),
+        )
     }
 
     fn broadcast(&self, sample: Sample) {
@@ -46,7 +52,9 @@ impl Taps {
     }
 
     fn initial_state(&self) -> MutexGuard<'_, InitialState> {
-        self.initial_state.lock().unwrap_or_else(PoisonError::into_inner)
+        self.initial_state
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -59,8 +67,17 @@ pub fn start(
     taps: Taps,
 ) -> std::io::Result<Latest> {
     let latest = Latest::new(settings, store.snapshot(0.0));
-    let store_thread = StoreThread { store, samples, live, taps, latest: latest.clone(), last_at: 0.0 };
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build()?;
+    let store_thread = StoreThread {
+        store,
+        samples,
+        live,
+        taps,
+        latest: latest.clone(),
+        last_at: 0.0,
+    };
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_time()
+        .build()?;
     let heartbeat = settings.interval * 2;
     std::thread::Builder::new()
         .name("store".into())
@@ -82,7 +99,9 @@ impl StoreThread {
     async fn run(mut self, heartbeat: Duration) {
         let mut wait = heartbeat;
         while self.take_samples(wait).await {
-            wait = self.publish().map_or(heartbeat, |expiry| expiry.min(heartbeat));
+            wait = self
+                .publish()
+                .map_or(heartbeat, |expiry| expiry.min(heartbeat));
         }
         self.publish();
         tracing::info!("the recording has ended; its last state stays");
@@ -111,7 +130,8 @@ impl StoreThread {
     /// Returns the time until a live value expires.
     fn publish(&self) -> Option<Duration> {
         let live = self.live.as_ref().map(Context::now);
-        self.latest.publish(self.store.snapshot(live.unwrap_or(self.last_at)));
+        self.latest
+            .publish(self.store.snapshot(live.unwrap_or(self.last_at)));
         let expiry = self.store.next_expiry(live?)? - live?;
         Some(Duration::try_from_secs_f64(expiry).ok()? + Duration::from_millis(1))
     }

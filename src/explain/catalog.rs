@@ -29,12 +29,22 @@ const SECTIONS: usize = Section::VARIANTS.len();
 const VIEWS: usize = View::VARIANTS.len();
 
 pub const GROUPS: [Group; SECTIONS] = {
-    let mut groups = [const { Group { title: "", advice: "", entries: &[] } }; SECTIONS];
+    let mut groups = [const {
+        Group {
+            title: "",
+            advice: "",
+            entries: &[],
+        }
+    }; SECTIONS];
     let mut index = 0;
     while index < SECTIONS {
         let (title, advice) = heading(Section::VARIANTS[index]);
         let (entries, count) = &LINES[index];
-        groups[index] = Group { title, advice, entries: entries.split_at(*count).0 };
+        groups[index] = Group {
+            title,
+            advice,
+            entries: entries.split_at(*count).0,
+        };
         index += 1;
     }
     groups
@@ -43,38 +53,65 @@ pub const GROUPS: [Group; SECTIONS] = {
 /// Returns a section's title and advice.
 const fn heading(section: Section) -> (&'static str, &'static str) {
     match section {
-        Section::SmThroughput => {
-            ("SM throughput", "Gaps between kernels call for CUDA graphs and less host work.")
-        }
-        Section::SmCoverage => ("SM coverage", "Fewer blocks than SMs call for split-K or smaller tiles."),
-        Section::Occupancy => ("Occupancy", "Low occupancy is fine when it is near the kernel's own limit."),
-        Section::Stalls => {
-            ("Stalls", "long_scoreboard is a wait for memory: batch more, or use fewer bytes per weight.")
-        }
-        Section::SpeedOfLight => ("Speed of light", "The higher of the two is the ceiling that binds."),
-        Section::FragmentFill => {
-            ("Fragment fill", "Low fill calls for more rows per step: batching, speculative decoding.")
-        }
-        Section::WaveEfficiency => {
-            ("Wave efficiency", "A part-filled last wave calls for another tile or grid.")
-        }
-        Section::L2Fit => ("L2 fit", "Operands larger than L2 come from DRAM: quantize or shard."),
+        Section::SmThroughput => (
+            "SM throughput",
+            "Gaps between kernels call for CUDA graphs and less host work.",
+        ),
+        Section::SmCoverage => (
+            "SM coverage",
+            "Fewer blocks than SMs call for split-K or smaller tiles.",
+        ),
+        Section::Occupancy => (
+            "Occupancy",
+            "Low occupancy is fine when it is near the kernel's own limit.",
+        ),
+        Section::Stalls => (
+            "Stalls",
+            "long_scoreboard is a wait for memory: batch more, or use fewer bytes per weight.",
+        ),
+        Section::SpeedOfLight => (
+            "Speed of light",
+            "The higher of the two is the ceiling that binds.",
+        ),
+        Section::FragmentFill => (
+            "Fragment fill",
+            "Low fill calls for more rows per step: batching, speculative decoding.",
+        ),
+        Section::WaveEfficiency => (
+            "Wave efficiency",
+            "A part-filled last wave calls for another tile or grid.",
+        ),
+        Section::L2Fit => (
+            "L2 fit",
+            "Operands larger than L2 come from DRAM: quantize or shard.",
+        ),
     }
 }
 
 /// Each section has its entries in the order of their lines, then padding, and the count of its entries.
 const LINES: &[([Entry; VIEWS], usize); SECTIONS] = &{
-    let padding = Entry { view: View::VARIANTS[0], label: "", model: false, source: "" };
+    let padding = Entry {
+        view: View::VARIANTS[0],
+        label: "",
+        model: false,
+        source: "",
+    };
     let mut sections = [([padding; VIEWS], 0); SECTIONS];
     let mut line = 1;
     while line <= VIEWS {
         let mut index = 0;
         while index < VIEWS {
             if let Some((section, own_line, entry)) = placement(View::VARIANTS[index]) {
-                assert!(own_line >= 1 && own_line <= VIEWS, "the lines of a section count from 1");
+                assert!(
+                    own_line >= 1 && own_line <= VIEWS,
+                    "the lines of a section count from 1"
+                );
                 if own_line == line {
                     let (entries, count) = &mut sections[section as usize];
-                    assert!(*count + 1 == line, "each line of a section needs exactly one view");
+                    assert!(
+                        *count + 1 == line,
+                        "each line of a section needs exactly one view"
+                    );
                     entries[*count] = entry;
                     *count += 1;
                 }
@@ -90,11 +127,34 @@ const LINES: &[([Entry; VIEWS], usize); SECTIONS] = &{
 const fn placement(view: View) -> Option<(Section, usize, Entry)> {
     match view.description().panel {
         Panel::Hidden => None,
-        Panel::Measured { section, line, label, source } => {
-            Some((section, line, Entry { view, label, model: false, source }))
-        }
-        Panel::Model { section, line, label } => {
-            Some((section, line, Entry { view, label, model: true, source: "probe" }))
-        }
+        Panel::Measured {
+            section,
+            line,
+            label,
+            source,
+        } => Some((
+            section,
+            line,
+            Entry {
+                view,
+                label,
+                model: false,
+                source,
+            },
+        )),
+        Panel::Model {
+            section,
+            line,
+            label,
+        } => Some((
+            section,
+            line,
+            Entry {
+                view,
+                label,
+                model: true,
+                source: "probe",
+            },
+        )),
     }
 }

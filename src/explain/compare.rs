@@ -45,7 +45,10 @@ struct Sides<T> {
 
 impl<T: Copy> Sides<T> {
     fn map<U>(self, of: impl Fn(T) -> U) -> Sides<U> {
-        Sides { before: of(self.before), after: of(self.after) }
+        Sides {
+            before: of(self.before),
+            after: of(self.after),
+        }
     }
 }
 
@@ -71,13 +74,23 @@ impl Comparison {
     /// Devices pair by index and instance. A lone device on each side pairs whatever its index.
     pub fn of(before: &[&Device], after: &[&Device]) -> Self {
         let lone = before.len() == 1 && after.len() == 1;
-        let partner =
-            |one: &Device, others: &[&Device]| others.iter().position(|other| lone || key(other) == key(one));
-        let alone = |side: &[&Device], others| {
-            side.iter().filter(|one| partner(one, others).is_none()).map(|one| key(one)).collect()
+        let partner = |one: &Device, others: &[&Device]| {
+            others
+                .iter()
+                .position(|other| lone || key(other) == key(one))
         };
-        let pair =
-            |&before: &&Device| Some(Pair::of(Sides { before, after: after[partner(before, after)?] }));
+        let alone = |side: &[&Device], others| {
+            side.iter()
+                .filter(|one| partner(one, others).is_none())
+                .map(|one| key(one))
+                .collect()
+        };
+        let pair = |&before: &&Device| {
+            Some(Pair::of(Sides {
+                before,
+                after: after[partner(before, after)?],
+            }))
+        };
         Self {
             gpus: before.iter().filter_map(pair).collect(),
             only_before: alone(before, after),
@@ -91,7 +104,10 @@ impl Comparison {
         }
         for (side, keys) in [("before", &self.only_before), ("after", &self.only_after)] {
             if !keys.is_empty() {
-                screen.heading(format!("Only {side}, and not compared: GPU {}", keys.join(", ")));
+                screen.heading(format!(
+                    "Only {side}, and not compared: GPU {}",
+                    keys.join(", ")
+                ));
             }
         }
         screen.line("");
@@ -100,7 +116,10 @@ impl Comparison {
 }
 
 fn per_step(device: &Device, total: impl Fn(&TraceTotals) -> Option<f64>) -> Option<f64> {
-    let trace = device.trace.as_ref().filter(|trace| trace.step_count() > 0)?;
+    let trace = device
+        .trace
+        .as_ref()
+        .filter(|trace| trace.step_count() > 0)?;
     Some(total(trace)? / trace.step_count() as f64)
 }
 
@@ -113,7 +132,13 @@ fn changes(devices: Sides<&Device>) -> Vec<Change> {
     let mut add = |group, name: &str, unit, model, value: &dyn Fn(&Device) -> Option<f64>| {
         let values = devices.map(value);
         if values.before.or(values.after).is_some() {
-            changes.push(Change { group, name: name.into(), unit, model, values });
+            changes.push(Change {
+                group,
+                name: name.into(),
+                unit,
+                model,
+                values,
+            });
         }
     };
     add("Step", "Time", Unit::Seconds, false, &|device| {
@@ -121,17 +146,28 @@ fn changes(devices: Sides<&Device>) -> Vec<Change> {
     });
     add("Step", "Rows", Unit::Count, false, &rows_per_step);
     for (place, stage) in waterfall(devices.before).iter().enumerate().skip(1) {
-        add("Waterfall", stage.level.title(), Unit::Ratio, stage.model, &|device| {
-            waterfall(device)[place].share
-        });
+        add(
+            "Waterfall",
+            stage.level.title(),
+            Unit::Ratio,
+            stage.model,
+            &|device| waterfall(device)[place].share,
+        );
     }
     for group in &GROUPS {
         for entry in group.entries {
-            add(group.title, entry.label, Unit::Ratio, entry.model, &|device| device.view(entry.view));
+            add(
+                group.title,
+                entry.label,
+                Unit::Ratio,
+                entry.model,
+                &|device| device.view(entry.view),
+            );
         }
     }
     for role in Role::iter() {
-        let seconds = |device: &Device| per_step(device, |trace| Some(trace.by_role.get(&role)?.seconds));
+        let seconds =
+            |device: &Device| per_step(device, |trace| Some(trace.by_role.get(&role)?.seconds));
         add("Time per step", role.into(), Unit::Seconds, false, &seconds);
     }
     changes
@@ -141,7 +177,11 @@ impl Pair {
     fn of(devices: Sides<&Device>) -> Self {
         let rows = devices.map(rows_per_step);
         let names = devices.map(|device| -> BTreeSet<_> {
-            device.top_kernels.iter().map(|kernel| kernel.views.name.clone()).collect()
+            device
+                .top_kernels
+                .iter()
+                .map(|kernel| kernel.views.name.clone())
+                .collect()
         });
         Self {
             gpu: devices.map(key),
@@ -161,7 +201,10 @@ impl Pair {
 
     fn write(&self, screen: &mut Screen) {
         let Self { gpu, name, .. } = self;
-        screen.heading(format!("GPU {} {}  →  GPU {} {}", gpu.before, name.before, gpu.after, name.after));
+        screen.heading(format!(
+            "GPU {} {}  →  GPU {} {}",
+            gpu.before, name.before, gpu.after, name.after
+        ));
         if self.similar_load == Some(false) {
             screen.line(
                 "  The rows per step differ, and that alone moves the views. Compare at the same load.",
@@ -174,8 +217,11 @@ impl Pair {
         ];
         let mut last = "";
         for change in &self.changes {
-            let group =
-                if std::mem::replace(&mut last, change.group) == change.group { "" } else { change.group };
+            let group = if std::mem::replace(&mut last, change.group) == change.group {
+                ""
+            } else {
+                change.group
+            };
             let shown = change.values.map(|value| change.unit.show(value));
             rows.push(vec![
                 group.into(),
@@ -186,9 +232,10 @@ impl Pair {
             ]);
         }
         screen.table("<<>>>", &rows);
-        for (side, names) in
-            [("before", &self.distinct_kernels.before), ("after", &self.distinct_kernels.after)]
-        {
+        for (side, names) in [
+            ("before", &self.distinct_kernels.before),
+            ("after", &self.distinct_kernels.after),
+        ] {
             if !names.is_empty() {
                 screen.heading(format!("Among the top kernels only {side}"));
             }

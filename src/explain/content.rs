@@ -8,14 +8,18 @@ use crate::snapshot::{Device, PodUse, Snapshot};
 use crate::view::{KernelSummary, View};
 
 pub const REPLAY: &str = "These values come from a recording, not from a live GPU.";
-pub const PAUSED: &str = "The daemon has let go of the GPUs. `hopper-exporter resume` ends the pause.";
+pub const PAUSED: &str =
+    "The daemon has let go of the GPUs. `hopper-exporter resume` ends the pause.";
 pub const NO_GPU: &str = "No GPU is known. The sources say why.";
-pub const ESTIMATES: &str = "Estimates from a model: the most step time that each fix could win alone.";
+pub const ESTIMATES: &str =
+    "Estimates from a model: the most step time that each fix could win alone.";
 pub const UNKNOWN: &str = "–";
 
 /// Formats a share for a table. Sentences round further, with [`crate::verdict::percent`].
 pub fn share(value: impl Into<Option<f64>>) -> String {
-    value.into().map_or(UNKNOWN.into(), |share| format!("{:.1}%", share * 100.0))
+    value
+        .into()
+        .map_or(UNKNOWN.into(), |share| format!("{:.1}%", share * 100.0))
 }
 
 pub fn is_split(device: &Device) -> bool {
@@ -32,9 +36,18 @@ pub fn key(device: &Device) -> String {
 
 /// Returns the model of a GPU, with the profile of an instance.
 pub fn model(device: &Device) -> String {
-    let profile =
-        device.instance.as_ref().map(|one| format!("MIG {}", one.profile.as_deref().unwrap_or("instance")));
-    device.gpu.name.clone().into_iter().chain(profile).collect::<Vec<_>>().join(", ")
+    let profile = device
+        .instance
+        .as_ref()
+        .map(|one| format!("MIG {}", one.profile.as_deref().unwrap_or("instance")));
+    device
+        .gpu
+        .name
+        .clone()
+        .into_iter()
+        .chain(profile)
+        .collect::<Vec<_>>()
+        .join(", ")
 }
 
 /// Returns the verdict's title and summary, or why there is none.
@@ -44,7 +57,10 @@ pub fn headline(device: &Device, paused: bool) -> (&'static str, &str) {
         None if paused => ("Paused", "Nothing is read during a pause."),
         None if !device.up => ("Down", "There is no fresh reading. The sources say why."),
         None if is_split(device) => ("Split by MIG", "Each instance has a verdict of its own."),
-        None => ("No verdict", "Too little is known to say what binds. The sources say what is missing."),
+        None => (
+            "No verdict",
+            "Too little is known to say what binds. The sources say what is missing.",
+        ),
     }
 }
 
@@ -53,19 +69,38 @@ pub fn holder(holder: &PodUse) -> String {
 }
 
 /// A device's own status of a source goes before the node's.
-pub fn sources<'a>(snapshot: &'a Snapshot, device: Option<&'a Device>) -> BTreeMap<Source, &'a Health> {
+pub fn sources<'a>(
+    snapshot: &'a Snapshot,
+    device: Option<&'a Device>,
+) -> BTreeMap<Source, &'a Health> {
     let own = device.into_iter().flat_map(|device| &device.sources);
-    snapshot.sources.iter().chain(own).map(|(&source, health)| (source, health)).collect()
+    snapshot
+        .sources
+        .iter()
+        .chain(own)
+        .map(|(&source, health)| (source, health))
+        .collect()
 }
 
-pub const KERNEL_COLUMNS: [&str; 7] = ["Time", "Role", "Each", "Rows", "Fill*", "Wave*", "Max occ.*"];
+pub const KERNEL_COLUMNS: [&str; 7] = [
+    "Time",
+    "Role",
+    "Each",
+    "Rows",
+    "Fill*",
+    "Wave*",
+    "Max occ.*",
+];
 
 pub fn kernel_cells(device: &Device, kernel: &KernelSummary) -> [String; 7] {
     [
         share(kernel_time_share(device, kernel.seconds)),
         kernel.role.to_string(),
         duration((kernel.launches > 0).then(|| kernel.seconds / kernel.launches as f64)),
-        kernel.views.rows.map_or(UNKNOWN.into(), |rows| rows.to_string()),
+        kernel
+            .views
+            .rows
+            .map_or(UNKNOWN.into(), |rows| rows.to_string()),
         share(kernel.views.fragment_fill),
         share(kernel.views.wave_efficiency),
         share(kernel.views.theoretical_occupancy),
@@ -94,7 +129,11 @@ pub fn roles(device: &Device) -> Vec<RoleRow> {
                 fitted(View::DramBandwidth),
                 fitted(View::StallLongScoreboard),
             ];
-            Some(RoleRow { role, time: kernel_time_share(device, totals.seconds)?, values })
+            Some(RoleRow {
+                role,
+                time: kernel_time_share(device, totals.seconds)?,
+                values,
+            })
         })
         .collect();
     rows.sort_by(|one, other| other.time.total_cmp(&one.time));
@@ -102,7 +141,11 @@ pub fn roles(device: &Device) -> Vec<RoleRow> {
 }
 
 fn kernel_time_share(device: &Device, seconds: f64) -> Option<f64> {
-    device.trace.as_ref().map(|trace| seconds / trace.all.seconds).filter(|share| share.is_finite())
+    device
+        .trace
+        .as_ref()
+        .map(|trace| seconds / trace.all.seconds)
+        .filter(|share| share.is_finite())
 }
 
 pub fn duration(seconds: Option<f64>) -> String {
@@ -123,7 +166,13 @@ pub fn is_unprintable(letter: char) -> bool {
 pub fn printable(text: &str, limit: usize) -> String {
     let cut = text.chars().nth(limit).is_some();
     let kept = text.chars().take(limit.saturating_sub(cut.into()));
-    kept.map(|letter| if is_unprintable(letter) { '\u{fffd}' } else { letter })
-        .chain(cut.then_some('…'))
-        .collect()
+    kept.map(|letter| {
+        if is_unprintable(letter) {
+            '\u{fffd}'
+        } else {
+            letter
+        }
+    })
+    .chain(cut.then_some('…'))
+    .collect()
 }

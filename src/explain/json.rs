@@ -33,7 +33,11 @@ pub fn of(snapshot: &Snapshot, devices: &[&Device], kernels: usize) -> Value {
 
 /// JSON lets some controls stand in a string, and a terminal would obey them. These are escaped too.
 pub fn encode(value: &impl Serialize, one_line: bool) -> serde_json::Result<String> {
-    let plain = if one_line { serde_json::to_string(value) } else { serde_json::to_string_pretty(value) }?;
+    let plain = if one_line {
+        serde_json::to_string(value)
+    } else {
+        serde_json::to_string_pretty(value)
+    }?;
     let mut text = String::with_capacity(plain.len() + 1);
     for letter in plain.chars().chain(['\n']) {
         if letter != '\n' && is_unprintable(letter) {

@@ -39,26 +39,39 @@ pub struct Credentials {
 }
 
 pub enum Origin {
-    Daemon { agent: ureq::Agent, url: String, authorization: Option<String> },
+    Daemon {
+        agent: ureq::Agent,
+        url: String,
+        authorization: Option<String>,
+    },
     File(PathBuf),
 }
 
 impl Origin {
     /// `name` is a URL, `host:port`, or a path.
     pub fn new(name: &str, credentials: &Credentials) -> anyhow::Result<Self> {
-        let has_port = name.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_ok());
+        let has_port = name
+            .rsplit_once(':')
+            .is_some_and(|(_, port)| port.parse::<u16>().is_ok());
         let base = match name.contains("://") {
             true => name.to_owned(),
             false if has_port && !Path::new(name).exists() => format!("http://{name}"),
             false => return Ok(Self::File(name.into())),
         };
         let uri: Uri = base.parse().context("the daemon's URL is not valid")?;
-        let (Some(scheme @ ("http" | "https")), Some(host)) = (uri.scheme_str(), uri.authority()) else {
+        let (Some(scheme @ ("http" | "https")), Some(host)) = (uri.scheme_str(), uri.authority())
+        else {
             bail!("the daemon's URL must start with http:// or https://");
         };
-        ensure!(!host.as_str().contains('@'), "give the user with --user, not in the URL");
-        let folder =
-            uri.path().trim_end_matches('/').trim_end_matches("/report.json").trim_end_matches("/metrics");
+        ensure!(
+            !host.as_str().contains('@'),
+            "give the user with --user, not in the URL"
+        );
+        let folder = uri
+            .path()
+            .trim_end_matches('/')
+            .trim_end_matches("/report.json")
+            .trim_end_matches("/metrics");
         let mut config = ureq::Agent::config_builder()
             .tls_config(credentials.tls()?)
             .timeout_global(Some(TIMEOUT))
@@ -76,11 +89,16 @@ impl Origin {
 
     pub fn snapshot(&self) -> anyhow::Result<Snapshot> {
         match self {
-            Self::Daemon { agent, url, authorization } => {
-                fetch(agent, url, authorization.as_deref()).with_context(|| format!("cannot read {url}"))
-            }
+            Self::Daemon {
+                agent,
+                url,
+                authorization,
+            } => fetch(agent, url, authorization.as_deref())
+                .with_context(|| format!("cannot read {url}")),
             Self::File(path)
-                if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json")) =>
+                if path
+                    .extension()
+                    .is_some_and(|extension| extension.eq_ignore_ascii_case("json")) =>
             {
                 parse(&read(path)?).with_context(|| format!("cannot read {}", path.display()))
             }
@@ -94,9 +112,17 @@ fn fetch(agent: &ureq::Agent, url: &str, authorization: Option<&str>) -> anyhow:
     if let Some(authorization) = authorization {
         request = request.header("Authorization", authorization);
     }
-    let mut response = request.call().map_err(|error| anyhow::anyhow!("{error}{}", hint(&error)))?;
+    let mut response = request
+        .call()
+        .map_err(|error| anyhow::anyhow!("{error}{}", hint(&error)))?;
     match response.status().as_u16() {
-        200 => parse(&response.body_mut().with_config().limit(MAX_REPORT_BYTES).read_to_vec()?),
+        200 => parse(
+            &response
+                .body_mut()
+                .with_config()
+                .limit(MAX_REPORT_BYTES)
+                .read_to_vec()?,
+        ),
         401 if authorization.is_none() => bail!("the daemon asks for a password; give --user"),
         401 => bail!("the daemon refused the user or the password"),
         _ => bail!("the answer was {}", response.status()),
@@ -121,9 +147,13 @@ fn hint(error: &ureq::Error) -> &'static str {
         Some(rustls::Error::InvalidCertificate(_)) => {
             ". Check the host's name, and give its CA with --ca-cert"
         }
-        Some(rustls::Error::AlertReceived(_)) => ". The daemon may need --client-cert and --client-key",
+        Some(rustls::Error::AlertReceived(_)) => {
+            ". The daemon may need --client-cert and --client-key"
+        }
         Some(rustls::Error::InvalidMessage(_)) => ". If the daemon does not use TLS, write http://",
-        _ if error.kind() == std::io::ErrorKind::ConnectionRefused => ". Is hopper-exporter running there?",
+        _ if error.kind() == std::io::ErrorKind::ConnectionRefused => {
+            ". Is hopper-exporter running there?"
+        }
         _ => "",
     }
 }
@@ -142,9 +172,19 @@ fn read(path: &Path) -> anyhow::Result<Vec<u8>> {
 
 fn certificates(path: &Path) -> anyhow::Result<Vec<Certificate<'static>>> {
     let pem = read(path)?;
-    let certificate = |item| if let Ok(PemItem::Certificate(found)) = item { Some(found) } else { None };
+    let certificate = |item| {
+        if let Ok(PemItem::Certificate(found)) = item {
+            Some(found)
+        } else {
+            None
+        }
+    };
     let all: Vec<_> = parse_pem(&pem).filter_map(certificate).collect();
-    ensure!(!all.is_empty(), "{} holds no certificate in PEM format", path.display());
+    ensure!(
+        !all.is_empty(),
+        "{} holds no certificate in PEM format",
+        path.display()
+    );
     Ok(all)
 }
 
@@ -157,19 +197,31 @@ impl Credentials {
         if let Some((certificate, key)) = self.client_cert.as_ref().zip(self.client_key.as_ref()) {
             let key = PrivateKey::from_pem(&read(key)?)
                 .with_context(|| format!("{} holds no private key in PEM format", key.display()))?;
-            tls = tls.client_cert(Some(ClientCert::new_with_certs(&certificates(certificate)?, key)));
+            tls = tls.client_cert(Some(ClientCert::new_with_certs(
+                &certificates(certificate)?,
+                key,
+            )));
         }
         Ok(tls.build())
     }
 
     fn authorization(&self) -> anyhow::Result<Option<String>> {
-        let Some(user) = &self.user else { return Ok(None) };
+        let Some(user) = &self.user else {
+            return Ok(None);
+        };
         let password = match &self.password_file {
-            Some(path) => encoding_rs::UTF_8.decode(&read(path)?).0.trim_end_matches(['\r', '\n']).to_owned(),
+            Some(path) => encoding_rs::UTF_8
+                .decode(&read(path)?)
+                .0
+                .trim_end_matches(['\r', '\n'])
+                .to_owned(),
             None => std::env::var(PASSWORD_VARIABLE)
                 .ok()
                 .with_context(|| format!("--user needs --password-file or {PASSWORD_VARIABLE}"))?,
         };
-        Ok(Some(format!("Basic {}", BASE64_STANDARD.encode(format!("{user}:{password}")))))
+        Ok(Some(format!(
+            "Basic {}",
+            BASE64_STANDARD.encode(format!("{user}:{password}"))
+        )))
     }
 }

@@ -13,7 +13,10 @@ pub struct Screen {
 
 impl Screen {
     pub fn new(bold: bool) -> Self {
-        Self { text: String::new(), bold }
+        Self {
+            text: String::new(),
+            bold,
+        }
     }
 
     pub fn line(&mut self, text: impl AsRef<str>) {
@@ -26,7 +29,11 @@ impl Screen {
             self.text.push('\n');
         }
         let text = printable(text.as_ref().trim_end(), MAX_LINE_CHARS);
-        self.text += &if self.bold { format!("\x1b[1m{text}\x1b[0m\n") } else { format!("{text}\n") };
+        self.text += &if self.bold {
+            format!("\x1b[1m{text}\x1b[0m\n")
+        } else {
+            format!("{text}\n")
+        };
     }
 
     /// Wraps the text, with the later lines hanging under the end of `lead`.
@@ -34,7 +41,10 @@ impl Screen {
         let mut line = lead.to_owned();
         for (place, word) in text.split(' ').enumerate() {
             if place > 0 && line.chars().count() + word.chars().count() > WIDTH {
-                self.line(std::mem::replace(&mut line, " ".repeat(lead.chars().count())));
+                self.line(std::mem::replace(
+                    &mut line,
+                    " ".repeat(lead.chars().count()),
+                ));
             }
             line = line + word + " ";
         }
@@ -44,15 +54,21 @@ impl Screen {
     /// Writes indented columns. `align` has `<` or `>` for each.
     pub fn table(&mut self, align: &str, rows: &[Vec<String>]) {
         let width = |column| {
-            rows.iter().filter_map(|row| row.get(column)).map(|cell: &String| cell.chars().count()).max()
+            rows.iter()
+                .filter_map(|row| row.get(column))
+                .map(|cell: &String| cell.chars().count())
+                .max()
         };
-        let widths: Vec<_> = (0..align.len()).map(|column| width(column).unwrap_or(0).min(WIDTH)).collect();
+        let widths: Vec<_> = (0..align.len())
+            .map(|column| width(column).unwrap_or(0).min(WIDTH))
+            .collect();
         for row in rows {
-            let cells =
-                row.iter().zip(&widths).zip(align.chars()).map(|((cell, &width), align)| match align {
+            let cells = row.iter().zip(&widths).zip(align.chars()).map(
+                |((cell, &width), align)| match align {
                     '>' => format!("  {cell:>width$}"),
                     _ => format!("  {cell:<width$}"),
-                });
+                },
+            );
             self.line(cells.collect::<String>());
         }
     }

@@ -48,11 +48,27 @@ pub fn write(screen: &mut Screen, snapshot: &Snapshot, chosen: Option<&[&Device]
 
 fn overview(screen: &mut Screen, snapshot: &Snapshot) {
     screen.heading("GPUs (--gpu shows another in full)");
-    let mut rows = vec![cells(["GPU", "Verdict", "nvidia-smi", "SM active", "Tensor", "DRAM", "Held by"])];
+    let mut rows = vec![cells([
+        "GPU",
+        "Verdict",
+        "nvidia-smi",
+        "SM active",
+        "Tensor",
+        "DRAM",
+        "Held by",
+    ])];
     for device in &snapshot.gpus {
-        let views = [View::GpuUtilization, View::SmActive, View::TensorActive, View::DramBandwidth];
+        let views = [
+            View::GpuUtilization,
+            View::SmActive,
+            View::TensorActive,
+            View::DramBandwidth,
+        ];
         let holders: Vec<_> = device.holders.iter().map(content::holder).collect();
-        let mut row = vec![key(device), content::headline(device, snapshot.paused).0.into()];
+        let mut row = vec![
+            key(device),
+            content::headline(device, snapshot.paused).0.into(),
+        ];
         row.extend(views.map(|view| share(device.view(view))));
         row.push(printable(&holders.join(", "), NAME_WIDTH));
         rows.push(row);
@@ -64,13 +80,20 @@ fn overview(screen: &mut Screen, snapshot: &Snapshot) {
 }
 
 fn verdict(screen: &mut Screen, device: &Device, paused: bool) {
-    screen.heading(format!("GPU {}  {}  {}", key(device), content::model(device), device.gpu.uuid));
+    screen.heading(format!(
+        "GPU {}  {}  {}",
+        key(device),
+        content::model(device),
+        device.gpu.uuid
+    ));
     for holder in &device.holders {
         screen.line(format!("  Held by {}", content::holder(holder)));
     }
     let (title, summary) = content::headline(device, paused);
     screen.heading(format!("{title}. {summary}"));
-    let Some(verdict) = &device.verdict else { return };
+    let Some(verdict) = &device.verdict else {
+        return;
+    };
     screen.paragraph("  ", &verdict.evidence.join(" "));
     for note in &verdict.notes {
         screen.line("");
@@ -101,7 +124,12 @@ fn stages(screen: &mut Screen, device: &Device) {
             _ => String::new(),
         };
         let bar = stage.share.map(|share| bar(share, 30)).unwrap_or_default();
-        vec![star(stage.level.title(), stage.model), share(stage.share), bar, remark]
+        vec![
+            star(stage.level.title(), stage.model),
+            share(stage.share),
+            bar,
+            remark,
+        ]
     };
     screen.table("<><<", &waterfall(device).map(row));
 }
@@ -113,7 +141,9 @@ fn views(screen: &mut Screen, device: &Device) {
         let mut title = format!("{number} {}", group.title);
         for entry in group.entries {
             let value = device.view(entry.view);
-            let picture = value.map_or(format!("not known (from {})", entry.source), |value| bar(value, 30));
+            let picture = value.map_or(format!("not known (from {})", entry.source), |value| {
+                bar(value, 30)
+            });
             rows.push(vec![
                 std::mem::take(&mut title),
                 star(entry.label, entry.model),
@@ -128,7 +158,12 @@ fn views(screen: &mut Screen, device: &Device) {
 fn roles(screen: &mut Screen, device: &Device) {
     let mut rows = vec![[cells(["Role", "Time"]), cells(content::ROLE_COLUMNS)].concat()];
     for row in content::roles(device) {
-        rows.push([row.role.to_string(), share(row.time)].into_iter().chain(row.values.map(share)).collect());
+        rows.push(
+            [row.role.to_string(), share(row.time)]
+                .into_iter()
+                .chain(row.values.map(share))
+                .collect(),
+        );
     }
     if rows.len() > 1 {
         screen.heading("Layer roles");
@@ -140,7 +175,12 @@ fn top_kernels(screen: &mut Screen, device: &Device, count: usize) {
     let mut rows = vec![[cells(content::KERNEL_COLUMNS), cells(["Kernel"])].concat()];
     for kernel in device.top_kernels.iter().take(count) {
         let name = printable(&kernel.views.name, NAME_WIDTH);
-        rows.push(content::kernel_cells(device, kernel).into_iter().chain([name]).collect());
+        rows.push(
+            content::kernel_cells(device, kernel)
+                .into_iter()
+                .chain([name])
+                .collect(),
+        );
     }
     if rows.len() > 1 {
         screen.heading("Top kernels");

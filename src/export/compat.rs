@@ -70,10 +70,18 @@ pub fn text(snapshot: &Snapshot, hostname: &str) -> String {
         let labels = labels(device, hostname);
         for &(name, kind, fields, unit, help) in SERIES {
             let sum: Option<f64> = fields.iter().map(|field| device.fields.get(field)).sum();
-            out.add(kind, name, format_args!("Measured: {help}."), &labels, sum.map(|sum| unit.of(sum)));
+            out.add(
+                kind,
+                name,
+                format_args!("Measured: {help}."),
+                &labels,
+                sum.map(|sum| unit.of(sum)),
+            );
         }
         if let Some(code) = last_xid(device) {
-            let labels = labels.with("err_code", code).with("err_msg", xid_name(code));
+            let labels = labels
+                .with("err_code", code)
+                .with("err_msg", xid_name(code));
             out.gauge(
                 "DCGM_FI_DEV_XID_ERRORS",
                 "Measured: the last XID, or 0 for none.",
@@ -96,21 +104,31 @@ fn labels(device: &Device, hostname: &str) -> Labels {
         .with_known("pci_bus_id", gpu.pci_bus_id.as_ref())
         .with("device", format_args!("nvidia{}", gpu.index))
         .with_known("modelName", gpu.name.as_ref())
-        .with_known("GPU_I_PROFILE", instance.and_then(|instance| instance.profile.as_ref()))
+        .with_known(
+            "GPU_I_PROFILE",
+            instance.and_then(|instance| instance.profile.as_ref()),
+        )
         .with_known("GPU_I_ID", instance.map(|instance| instance.id))
         // dcgm-exporter 4.8.3 renamed this label.
         .with("Hostname", hostname)
         .with("hostname", hostname)
         .with_known("DCGM_FI_DRIVER_VERSION", gpu.driver_version.as_ref())
-        .with_known("container", holder.and_then(|holder| holder.containers.iter().min()))
+        .with_known(
+            "container",
+            holder.and_then(|holder| holder.containers.iter().min()),
+        )
         .with_known("namespace", holder.map(|holder| &holder.pod.namespace))
         .with_known("pod", holder.map(|holder| &holder.pod.name))
 }
 
 /// An XID stays when its GPU goes down. "None" is said only of a GPU that is being read.
 fn last_xid(device: &Device) -> Option<u64> {
-    let last = device.xids.iter().max_by(|a, b| a.1.last_unix_seconds.total_cmp(&b.1.last_unix_seconds));
-    last.map(|(&code, _)| code).or((device.up && device.instance.is_none()).then_some(0))
+    let last = device
+        .xids
+        .iter()
+        .max_by(|a, b| a.1.last_unix_seconds.total_cmp(&b.1.last_unix_seconds));
+    last.map(|(&code, _)| code)
+        .or((device.up && device.instance.is_none()).then_some(0))
 }
 
 /// Returns dcgm-exporter's `err_msg` values for the XIDs that data-center GPUs commonly raise.
@@ -120,7 +138,9 @@ fn xid_name(code: u64) -> &'static str {
         13 => "Graphics Engine Exception",
         31 => "GPU memory page fault",
         43 => "GPU stopped processing",
-        45 => "Preemptive cleanup, due to previous errors -- Most likely to see when running multiple cuda",
+        45 => {
+            "Preemptive cleanup, due to previous errors -- Most likely to see when running multiple cuda"
+        }
         48 => "Double Bit ECC Error",
         62 => "Internal micro-controller halt",
         63 => "ECC page retirement or row remapping recording event",

@@ -24,14 +24,26 @@ struct Published {
 
 impl Published {
     fn new(snapshot: Snapshot) -> Self {
-        Self { snapshot: Arc::new(snapshot), at: Instant::now() }
+        Self {
+            snapshot: Arc::new(snapshot),
+            at: Instant::now(),
+        }
     }
 }
 
 impl Latest {
     pub fn new(settings: &Settings, first: Snapshot) -> Self {
-        let own_name = || rustix::system::uname().nodename().to_string_lossy().into_owned();
-        let hostname = settings.kubernetes.node_name.clone().unwrap_or_else(own_name);
+        let own_name = || {
+            rustix::system::uname()
+                .nodename()
+                .to_string_lossy()
+                .into_owned()
+        };
+        let hostname = settings
+            .kubernetes
+            .node_name
+            .clone()
+            .unwrap_or_else(own_name);
         Self {
             published: watch::Sender::new(Published::new(first)),
             hostname: settings.compat.dcgm_names.then(|| hostname.into()),
@@ -61,7 +73,11 @@ impl Latest {
     /// Renders the snapshot in Prometheus's text format.
     pub fn render(&self, snapshot: &Snapshot) -> String {
         let mut text = metrics::text(snapshot);
-        text.extend(self.hostname.iter().map(|hostname| compat::text(snapshot, hostname)));
+        text.extend(
+            self.hostname
+                .iter()
+                .map(|hostname| compat::text(snapshot, hostname)),
+        );
         text
     }
 }

@@ -30,21 +30,35 @@ const NAME_PATTERNS: &[&str] = &[
 /// Returns whether a GEMM of this name is cuBLAS's.
 pub fn launches(name: &str) -> bool {
     // This is Nsight Compute's short name for `cutlass::Kernel2<cutlass_80_…>`.
-    name == "Kernel2" || NAME_PATTERNS.iter().any(|mark| name.contains(mark)) && !name.contains("_cudnn")
+    name == "Kernel2"
+        || NAME_PATTERNS.iter().any(|mark| name.contains(mark)) && !name.contains("_cudnn")
 }
 
 /// A call whose tile is not the kernel's belongs to another kernel, and gives no shape.
 pub fn read(name: &str, call: Option<GemmCall>) -> Gemm {
-    let logged = call.and_then(|call| call.tile).filter(|tile| !tile.contains(&0));
-    let tile = nvjet(name).or_else(|| xmma(name, logged)).or_else(|| warp_mma(name, logged));
-    let fits =
-        tile.zip(logged).is_none_or(|(tile, [m, n])| [[m, n], [n, m]].contains(&[tile.features, tile.rows]));
-    let tile = tile.or(logged.map(|[m, n]| Tile { hopper_only: true, ..Tile::plain(n, m, 1) }));
-    Gemm { shape: call.filter(|_| fits).and_then(shape).unwrap_or_default(), tile, axis: Some(Axis::N) }
+    let logged = call
+        .and_then(|call| call.tile)
+        .filter(|tile| !tile.contains(&0));
+    let tile = nvjet(name)
+        .or_else(|| xmma(name, logged))
+        .or_else(|| warp_mma(name, logged));
+    let fits = tile
+        .zip(logged)
+        .is_none_or(|(tile, [m, n])| [[m, n], [n, m]].contains(&[tile.features, tile.rows]));
+    let tile = tile.or(logged.map(|[m, n]| Tile {
+        hopper_only: true,
+        ..Tile::plain(n, m, 1)
+    }));
+    Gemm {
+        shape: call.filter(|_| fits).and_then(shape).unwrap_or_default(),
+        tile,
+        axis: Some(Axis::N),
+    }
 }
 
 fn shape(call: GemmCall) -> Option<Shape> {
-    let bits = || Some([call.a.bytes()?, call.b.bytes()?, call.d.bytes()?].map(|bytes| bytes as u32 * 8));
+    let bits =
+        || Some([call.a.bytes()?, call.b.bytes()?, call.d.bytes()?].map(|bytes| bytes as u32 * 8));
     Some(Shape {
         rows: Some(size(call.n)?),
         features: Some(size(call.m)?),
@@ -67,14 +81,21 @@ fn nvjet(name: &str) -> Option<Tile> {
     let [features, rows] = pairs.next()?;
     let [depth, _] = pairs.next()?;
     let [along_features, along_rows] = pairs.next()?;
-    Some(Tile { cluster: [along_rows, along_features], ..Tile::hopper(rows, features, depth) })
+    Some(Tile {
+        cluster: [along_rows, along_features],
+        ..Tile::hopper(rows, features, depth)
+    })
 }
 
 /// Reads `sm90_xmma_gemm_…_tilesize128x128x64_…`.
 fn xmma(name: &str, logged: Option<[u32; 2]>) -> Option<Tile> {
     let [m, n, depth] = dimensions(name.split_once("_tilesize")?.1.split('_').next()?)?;
     let [features, rows] = oriented([m, n], logged).unwrap_or([m, n]);
-    let tile = if name.contains("sm8") { Tile::plain } else { Tile::hopper };
+    let tile = if name.contains("sm8") {
+        Tile::plain
+    } else {
+        Tile::hopper
+    };
     Some(tile(rows, features, depth))
 }
 

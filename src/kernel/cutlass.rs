@@ -16,33 +16,53 @@ pub fn gemm(name: &str, maps: &[TensorMap]) -> Option<Gemm> {
 
 /// Machete computes the transposed problem, to have the weights in registers.
 pub fn machete(name: &str) -> Option<Gemm> {
-    Some(Gemm::with_tokens_on(Some(Axis::N), Shape::default(), tile(name)?))
+    Some(Gemm::with_tokens_on(
+        Some(Axis::N),
+        Shape::default(),
+        tile(name)?,
+    ))
 }
 
 /// FlashAttention-3 has queries on M and keys on N.
 pub fn attention(name: &str) -> Option<Gemm> {
-    Some(Gemm::with_tokens_on(Some(Axis::M), Shape::default(), tile(name)?))
+    Some(Gemm::with_tokens_on(
+        Some(Axis::M),
+        Shape::default(),
+        tile(name)?,
+    ))
 }
 
 fn tile(name: &str) -> Option<Tile> {
     let [m, n, k] = triples(name).find(|&[m, n, k]| m >= 64 && n >= 8 && k >= 8)?;
     let [along_m, along_n, _] = triples(name).find(|&[m, n, k]| m <= 16 && n <= 16 && k == 1)?;
     // A stream-K scheduler shares tiles among its blocks, so their count says nothing about waves.
-    let persistent = (name.contains("Pingpong") || name.contains("Cooperative")) && !name.contains("StreamK");
-    Some(Tile { cluster: [along_m, along_n], persistent, ..Tile::hopper(m, n, k) })
+    let persistent =
+        (name.contains("Pingpong") || name.contains("Cooperative")) && !name.contains("StreamK");
+    Some(Tile {
+        cluster: [along_m, along_n],
+        persistent,
+        ..Tile::hopper(m, n, k)
+    })
 }
 
 /// Returns the tuples of three constants.
 fn triples(name: &str) -> impl Iterator<Item = [u32; 3]> {
     name.split("tuple").skip(1).filter_map(|list| {
-        let sizes: Option<Vec<u32>> = arguments(list).into_iter().map(|text| size(constant(text)?)).collect();
+        let sizes: Option<Vec<u32>> = arguments(list)
+            .into_iter()
+            .map(|text| size(constant(text)?))
+            .collect();
         sizes?.try_into().ok()
     })
 }
 
 /// `vllm::cutlass_3x_gemm…<…>` ends with its swap flag, if it has one.
 fn vllm_axis(name: &str) -> Option<Axis> {
-    let rest = name.split_once("cutlass_3x_gemm")?.1.split_once("::GemmKernel")?.0;
+    let rest = name
+        .split_once("cutlass_3x_gemm")?
+        .1
+        .split_once("::GemmKernel")?
+        .0;
     let swapped = constant(arguments(&rest[rest.find('<')?..]).last()?) == Some(1);
     Some(if swapped { Axis::N } else { Axis::M })
 }

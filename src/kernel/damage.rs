@@ -15,20 +15,35 @@ const MIN_SHARING_KERNELS: usize = 3;
 
 /// Reads a damaged window's eager kernels again without their shapes, and says whether it was damaged.
 pub fn drop_borrowed_shapes(window: &TraceWindow, identities: &mut [Identity]) -> bool {
-    let launches = window.launches.iter().filter(|launch| launch.graph_launch == 0);
+    let launches = window
+        .launches
+        .iter()
+        .filter(|launch| launch.graph_launch == 0);
     let eager: HashSet<_> = launches.map(|launch| launch.kernel as usize).collect();
     let mut names_by_shape = HashMap::<_, HashSet<&str>>::new();
     for (index, (kernel, identity)) in window.kernels.iter().zip(&*identities).enumerate() {
         let has_shape = kernel.gemm.is_some() || !kernel.tensor_maps.is_empty();
-        let needs_none = matches!(identity.family, Family::Norm | Family::Sampling | Family::Elementwise);
+        let needs_none = matches!(
+            identity.family,
+            Family::Norm | Family::Sampling | Family::Elementwise
+        );
         if has_shape && needs_none && eager.contains(&index) {
-            names_by_shape.entry((kernel.gemm, &kernel.tensor_maps)).or_default().insert(&kernel.name);
+            names_by_shape
+                .entry((kernel.gemm, &kernel.tensor_maps))
+                .or_default()
+                .insert(&kernel.name);
         }
     }
-    let damaged = names_by_shape.values().any(|names| names.len() >= MIN_SHARING_KERNELS);
+    let damaged = names_by_shape
+        .values()
+        .any(|names| names.len() >= MIN_SHARING_KERNELS);
     for (index, (kernel, identity)) in window.kernels.iter().zip(identities).enumerate() {
         if damaged && eager.contains(&index) {
-            *identity = Identity::of(&Kernel { gemm: None, tensor_maps: Vec::new(), ..kernel.clone() });
+            *identity = Identity::of(&Kernel {
+                gemm: None,
+                tensor_maps: Vec::new(),
+                ..kernel.clone()
+            });
         }
     }
     damaged

@@ -20,16 +20,36 @@ struct Template {
 }
 
 pub fn read(name: &str, maps: &[TensorMap]) -> Option<Gemm> {
-    let Template { weight, block: [m, n, k], .. } = template(name)?;
+    let Template {
+        weight,
+        block: [m, n, k],
+        ..
+    } = template(name)?;
     let function = split(name).0.to_ascii_lowercase();
-    let axis = Some(if function.contains("swapab") { Axis::N } else { Axis::M });
-    let tile = Tile { issued_rows: m.max(WGMMA_M), ..Tile::hopper(m, n, k) };
-    let mut gemm = Gemm::with_tokens_on(axis, Shape::of_tensor_maps(maps, &tile).unwrap_or_default(), tile);
+    let axis = Some(if function.contains("swapab") {
+        Axis::N
+    } else {
+        Axis::M
+    });
+    let tile = Tile {
+        issued_rows: m.max(WGMMA_M),
+        ..Tile::hopper(m, n, k)
+    };
+    let mut gemm = Gemm::with_tokens_on(
+        axis,
+        Shape::of_tensor_maps(maps, &tile).unwrap_or_default(),
+        tile,
+    );
     let [features, depth] = weight.map(size);
     if features.is_some() && (features, depth) != (gemm.shape.features, gemm.shape.depth) {
         let input = if function.contains("bf16") { 16 } else { 8 };
         let result = if function.contains("1d1d") { 32 } else { 16 };
-        gemm.shape = Shape { features, depth, bits: Some([input, input, result]), ..Shape::default() };
+        gemm.shape = Shape {
+            features,
+            depth,
+            bits: Some([input, input, result]),
+            ..Shape::default()
+        };
     }
     Some(gemm)
 }
@@ -47,15 +67,27 @@ fn template(name: &str) -> Option<Template> {
         // The arguments are n, K, the block, and last the kind of GEMM.
         let [n, k, block @ ..]: [u64; 5] = numbers.get(..5)?.try_into().ok()?;
         let grouped = arguments.last()?.is_some_and(|kind| kind != 0);
-        return Some(Template { weight: [n, k], block: block_of(block)?, grouped });
+        return Some(Template {
+            weight: [n, k],
+            block: block_of(block)?,
+            grouped,
+        });
     }
     // The arguments are up to two layout flags, by version, and then M, N, K, the groups and the
     // block.
-    numbers.windows(7).take(3).filter(|_| function.contains("sm90_")).find_map(|window| {
-        let [_, n, k, groups, block @ ..]: [u64; 7] = window.try_into().ok()?;
-        let template = Template { weight: [n, k], block: block_of(block)?, grouped: groups > 1 };
-        (groups > 0 && (n == 0) == (k == 0) && n != 1).then_some(template)
-    })
+    numbers
+        .windows(7)
+        .take(3)
+        .filter(|_| function.contains("sm90_"))
+        .find_map(|window| {
+            let [_, n, k, groups, block @ ..]: [u64; 7] = window.try_into().ok()?;
+            let template = Template {
+                weight: [n, k],
+                block: block_of(block)?,
+                grouped: groups > 1,
+            };
+            (groups > 0 && (n == 0) == (k == 0) && n != 1).then_some(template)
+        })
 }
 
 fn block_of([m, n, k]: [u64; 3]) -> Option<[u32; 3]> {

@@ -24,21 +24,46 @@ impl Gemm {
     /// Builds a GEMM from a shape and tile that have M as their rows.
     pub fn with_tokens_on(axis: Option<Axis>, shape: Shape, tile: Tile) -> Self {
         if axis != Some(Axis::N) {
-            return Self { shape, tile: Some(tile), axis };
+            return Self {
+                shape,
+                tile: Some(tile),
+                axis,
+            };
         }
         let bits = shape.bits.map(|[b, a, d]| [a, b, d]);
-        let shape = Shape { rows: shape.features, features: shape.rows, bits, ..shape };
+        let shape = Shape {
+            rows: shape.features,
+            features: shape.rows,
+            bits,
+            ..shape
+        };
         let [m, n] = tile.cluster;
         let rows = tile.features;
         let features = tile.rows;
-        Self { shape, tile: Some(Tile { rows, features, issued_rows: rows, cluster: [n, m], ..tile }), axis }
+        Self {
+            shape,
+            tile: Some(Tile {
+                rows,
+                features,
+                issued_rows: rows,
+                cluster: [n, m],
+                ..tile
+            }),
+            axis,
+        }
     }
 
     /// Settles an unknown axis, if one side of the problem has these rows.
     pub fn with_rows_at(self, rows: u32) -> Self {
         let sides = [(Axis::M, self.shape.rows), (Axis::N, self.shape.features)];
-        match (self.axis, self.tile, sides.into_iter().find(|&(_, size)| size == Some(rows))) {
-            (None, Some(tile), Some((axis, _))) => Self::with_tokens_on(Some(axis), self.shape, tile),
+        match (
+            self.axis,
+            self.tile,
+            sides.into_iter().find(|&(_, size)| size == Some(rows)),
+        ) {
+            (None, Some(tile), Some((axis, _))) => {
+                Self::with_tokens_on(Some(axis), self.shape, tile)
+            }
             _ => self,
         }
     }
@@ -46,13 +71,18 @@ impl Gemm {
     /// Returns the tile, if it is known how the shape lies on it. With both sides known, either way
     /// gives the same padding.
     pub fn placed_tile(&self) -> Option<Tile> {
-        self.tile.filter(|_| self.axis.is_some() || self.shape.features.is_some())
+        self.tile
+            .filter(|_| self.axis.is_some() || self.shape.features.is_some())
     }
 
     /// Returns the shape, without rows and features where it is not known which is which.
     pub fn oriented_shape(&self) -> Shape {
         match self.axis.is_none() && self.shape.features.is_some() {
-            true => Shape { rows: None, features: None, ..self.shape },
+            true => Shape {
+                rows: None,
+                features: None,
+                ..self.shape
+            },
             false => self.shape,
         }
     }
@@ -74,7 +104,14 @@ pub struct Shape {
 
 impl Default for Shape {
     fn default() -> Self {
-        Self { rows: None, features: None, depth: None, batch: 1, splits: 1, bits: None }
+        Self {
+            rows: None,
+            features: None,
+            depth: None,
+            batch: 1,
+            splits: 1,
+            bits: None,
+        }
     }
 }
 
@@ -87,13 +124,22 @@ impl Shape {
         let [depth, m, batch] = operand(a, tile.rows)?;
         let [b_depth, n, _] = operand(b, tile.features)?;
         let result = rest.iter().find(|map| {
-            map.dims
-                .get(..2)
-                .is_some_and(|dims| [[n, m], [m, n]].iter().any(|sides| dims == sides.map(u64::from)))
+            map.dims.get(..2).is_some_and(|dims| {
+                [[n, m], [m, n]]
+                    .iter()
+                    .any(|sides| dims == sides.map(u64::from))
+            })
         });
         let bits = result.map(|d| [b, a, d].map(|map| u32::from(map.element_bytes) * 8));
         let bits = bits.filter(|bits| !bits.contains(&0));
-        let shape = Self { rows: Some(m), features: Some(n), depth: Some(depth), batch, splits: 1, bits };
+        let shape = Self {
+            rows: Some(m),
+            features: Some(n),
+            depth: Some(depth),
+            batch,
+            splits: 1,
+            bits,
+        };
         (depth == b_depth).then_some(shape)
     }
 
@@ -148,6 +194,10 @@ impl Tile {
 
     /// Returns the tile of a persistent wgmma kernel.
     pub fn hopper(rows: u32, features: u32, depth: u32) -> Self {
-        Self { persistent: true, hopper_only: true, ..Self::plain(rows, features, depth) }
+        Self {
+            persistent: true,
+            hopper_only: true,
+            ..Self::plain(rows, features, depth)
+        }
     }
 }

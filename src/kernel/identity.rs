@@ -24,7 +24,11 @@ impl Identity {
         }
         let cublas = work.is_gemm() && cublas::launches(&name);
         // Each expert's rows are known on the device alone.
-        let maps = if work == Work::Gemm { kernel.tensor_maps.as_slice() } else { &[] };
+        let maps = if work == Work::Gemm {
+            kernel.tensor_maps.as_slice()
+        } else {
+            &[]
+        };
         let gemm = match family {
             _ if cublas => Some(cublas::read(&name, kernel.gemm)),
             Family::Cutlass => cutlass::gemm(&name, maps),
@@ -34,14 +38,23 @@ impl Identity {
             Family::Marlin => marlin::read(&name),
             _ => None,
         };
-        Self { name, family, work, cublas, gemm: gemm.unwrap_or_default() }
+        Self {
+            name,
+            family,
+            work,
+            cublas,
+            gemm: gemm.unwrap_or_default(),
+        }
     }
 
     /// Returns the GEMM with what its step adds: the rows, or which side of the problem they are.
     pub fn gemm_at(&self, place: Place) -> Gemm {
         let mut gemm = self.gemm;
         // The output head sees only the rows that are sampled.
-        let Some(rows) = place.rows.filter(|_| self.work == Work::Gemm && place.role != Role::LmHead) else {
+        let Some(rows) = place
+            .rows
+            .filter(|_| self.work == Work::Gemm && place.role != Role::LmHead)
+        else {
             return gemm;
         };
         if gemm.shape.rows.is_some() {

@@ -75,7 +75,9 @@ pub enum RowClass {
 impl RowClass {
     pub fn of(rows: u64) -> Self {
         use strum::IntoEnumIterator;
-        Self::iter().find(|class| class.max_rows().is_some_and(|max| rows <= max)).unwrap_or(Self::More)
+        Self::iter()
+            .find(|class| class.max_rows().is_some_and(|max| rows <= max))
+            .unwrap_or(Self::More)
     }
 
     /// Returns the largest row count in the class.

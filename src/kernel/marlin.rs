@@ -11,7 +11,13 @@ pub const MAX_ROWS: u32 = 64;
 pub fn read(name: &str) -> Option<Gemm> {
     let numbers: Vec<_> = arguments(split(name).1).into_iter().map(constant).collect();
     let tile = numbers.windows(5).find_map(|window| match *window {
-        [Some(64 | 128 | 256 | 512), Some(m @ 1..=4), Some(n @ 1..=32), Some(k @ 1..=32), Some(next)] => {
+        [
+            Some(64 | 128 | 256 | 512),
+            Some(m @ 1..=4),
+            Some(n @ 1..=32),
+            Some(k @ 1..=32),
+            Some(next),
+        ] => {
             let rows = if m == 1 && next == 1 { 8 } else { 16 * m };
             Some(Tile::plain(rows as u32, 16 * n as u32, 16 * k as u32))
         }

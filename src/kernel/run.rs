@@ -19,5 +19,9 @@ pub(super) fn most_common<T: Ord>(values: impl IntoIterator<Item = T>) -> Option
     for value in values {
         *counts.entry(value).or_default() += 1;
     }
-    counts.into_iter().rev().max_by_key(|&(_, count)| count).map(|(value, _)| value)
+    counts
+        .into_iter()
+        .rev()
+        .max_by_key(|&(_, count)| count)
+        .map(|(value, _)| value)
 }

@@ -19,7 +19,10 @@ pub struct GridRows {
 impl GridRows {
     pub fn of(name: &str, grid: [u32; 3]) -> Option<Self> {
         let kind = RowGrid::of(name)?;
-        Some(Self { rows: kind.rows(grid)?, in_graphs_only: kind == RowGrid::CacheWrite })
+        Some(Self {
+            rows: kind.rows(grid)?,
+            in_graphs_only: kind == RowGrid::CacheWrite,
+        })
     }
 
     pub fn rows_in(self, launch: &Launch) -> Option<u32> {
@@ -28,10 +31,17 @@ impl GridRows {
 }
 
 /// Returns the rows of a graph, from its first GEMMs or else from a grid.
-pub fn rows_of_graph<'a>(kernels: impl Iterator<Item = (&'a Kernel, &'a Identity)> + Clone) -> Option<u32> {
-    let mut gemms = kernels.clone().filter(|(_, identity)| identity.work.is_gemm());
-    let mut grids = kernels.filter_map(|(kernel, identity)| GridRows::of(&identity.name, kernel.grid));
-    gemms.find_map(|(_, identity)| rows_of_gemm(identity)).or_else(|| Some(grids.next()?.rows))
+pub fn rows_of_graph<'a>(
+    kernels: impl Iterator<Item = (&'a Kernel, &'a Identity)> + Clone,
+) -> Option<u32> {
+    let mut gemms = kernels
+        .clone()
+        .filter(|(_, identity)| identity.work.is_gemm());
+    let mut grids =
+        kernels.filter_map(|(kernel, identity)| GridRows::of(&identity.name, kernel.grid));
+    gemms
+        .find_map(|(_, identity)| rows_of_gemm(identity))
+        .or_else(|| Some(grids.next()?.rows))
 }
 
 fn rows_of_gemm(kernel: &Identity) -> Option<u32> {
@@ -50,11 +60,18 @@ struct Layer {
 /// Returns the rows of each run's step, and the rows of each step that starts among the runs.
 pub fn of(runs: &[Run], roles: &[Role]) -> (Vec<Option<u32>>, Vec<u32>) {
     if !roles.contains(&Role::Qkv) {
-        return ((0..runs.len()).map(|at| rows_outside_layers(runs, at)).collect(), Vec::new());
+        return (
+            (0..runs.len())
+                .map(|at| rows_outside_layers(runs, at))
+                .collect(),
+            Vec::new(),
+        );
     }
     let layers = layers(runs, roles);
     let by_graph = !layers.iter().any(|layer| layer.has_head);
-    let passes: Vec<_> = layers.chunk_by(|a, b| !is_boundary(a, b, by_graph)).collect();
+    let passes: Vec<_> = layers
+        .chunk_by(|a, b| !is_boundary(a, b, by_graph))
+        .collect();
     let depth = |pass: &[Layer]| pass.iter().filter(|layer| layer.graph.is_some()).count();
     let deepest = passes.iter().map(|pass| depth(pass)).max().unwrap_or(0);
     let mut rows = vec![None; runs.len()];
@@ -65,7 +82,9 @@ pub fn of(runs: &[Run], roles: &[Role]) -> (Vec<Option<u32>>, Vec<u32>) {
             rows[layer.runs.clone()].fill(of_pass);
         }
         // The first pass may have started before the window. Without a mark, passes cannot be counted.
-        let marked = pass.iter().any(|layer| layer.has_head || layer.graph.is_some_and(|graph| graph != 0));
+        let marked = pass
+            .iter()
+            .any(|layer| layer.has_head || layer.graph.is_some_and(|graph| graph != 0));
         if depth(pass) > 0 && (index > 0 || marked && depth(pass) == deepest) {
             steps.extend(of_pass);
         }
@@ -84,13 +103,17 @@ fn layers(runs: &[Run], roles: &[Role]) -> Vec<Layer> {
     let mut cuts = vec![0];
     let mut before = None;
     for at in (0..runs.len()).filter(|&at| !matches!(roles[at], Role::Other | Role::Collective)) {
-        if let Some(before) = before.filter(|&before| roles[at] == Role::Qkv && roles[before] != Role::Qkv) {
+        if let Some(before) =
+            before.filter(|&before| roles[at] == Role::Qkv && roles[before] != Role::Qkv)
+        {
             cuts.push(layer_start(runs, before + 1..at));
         }
         before = Some(at);
     }
     cuts.push(runs.len());
-    cuts.windows(2).map(|cut| layer(runs, roles, cut[0]..cut[1])).collect()
+    cuts.windows(2)
+        .map(|cut| layer(runs, roles, cut[0]..cut[1]))
+        .collect()
 }
 
 /// Finds where a graph starts, or else the last norm, among the runs `between` a layer's last GEMM
@@ -99,20 +122,26 @@ fn layer_start(runs: &[Run], between: Range<usize>) -> usize {
     let graph = |at: usize| runs[at].launch.graph_launch;
     let new_graph = (between.start..=between.end).rfind(|&at| graph(at) != graph(at - 1));
     new_graph
-        .or_else(|| between.clone().rfind(|&at| runs[at].kernel.family == Family::Norm))
+        .or_else(|| {
+            between
+                .clone()
+                .rfind(|&at| runs[at].kernel.family == Family::Norm)
+        })
         .unwrap_or(between.end)
 }
 
 fn layer(runs: &[Run], roles: &[Role], range: Range<usize>) -> Layer {
     let placed = || runs[range.clone()].iter().zip(&roles[range.clone()]);
-    let projections =
-        placed().filter(|(_, role)| matches!(role, Role::Qkv | Role::OProj | Role::GateUp | Role::Down));
+    let projections = placed()
+        .filter(|(_, role)| matches!(role, Role::Qkv | Role::OProj | Role::GateUp | Role::Down));
     let of_gemms = most_common(projections.filter_map(|(run, _)| rows_of_gemm(run.kernel)));
     // Norms of heads and activations of experts have a multiple of the rows.
     let of_grids = || placed().filter_map(|(run, _)| run.grid_rows).min();
     Layer {
         rows: of_gemms.or_else(of_grids),
-        graph: placed().find(|(_, role)| **role == Role::Attention).map(|(run, _)| run.launch.graph_launch),
+        graph: placed()
+            .find(|(_, role)| **role == Role::Attention)
+            .map(|(run, _)| run.launch.graph_launch),
         has_head: placed().any(|(_, role)| *role == Role::LmHead),
         runs: range,
     }
@@ -122,5 +151,10 @@ fn layer(runs: &[Run], roles: &[Role], range: Range<usize>) -> Layer {
 fn rows_outside_layers(runs: &[Run], at: usize) -> Option<u32> {
     let kernel = runs[at].kernel;
     let of_input = || runs[at.checked_sub(1)?].grid_rows;
-    kernel.gemm.oriented_shape().rows.or_else(of_input).filter(|_| kernel.work.is_gemm())
+    kernel
+        .gemm
+        .oriented_shape()
+        .rows
+        .or_else(of_input)
+        .filter(|_| kernel.work.is_gemm())
 }

@@ -22,12 +22,25 @@ impl Structure {
         let (indexes, runs): (Vec<usize>, Vec<Run>) = (launches.iter().enumerate())
             .filter_map(|(index, launch)| {
                 let &(kernel, grid) = kernels.get(launch.kernel as usize)?;
-                Some((index, Run { launch, kernel, grid_rows: grid.and_then(|grid| grid.rows_in(launch)) }))
+                Some((
+                    index,
+                    Run {
+                        launch,
+                        kernel,
+                        grid_rows: grid.and_then(|grid| grid.rows_in(launch)),
+                    },
+                ))
             })
             .unzip();
         let roles = roles::of(&runs);
         let (rows, steps) = steps::of(&runs, &roles);
-        let mut places = vec![Place { role: Role::Other, rows: None }; launches.len()];
+        let mut places = vec![
+            Place {
+                role: Role::Other,
+                rows: None
+            };
+            launches.len()
+        ];
         for ((index, role), rows) in indexes.into_iter().zip(roles).zip(rows) {
             places[index] = Place { role, rows };
         }

@@ -47,17 +47,28 @@ pub struct AnalyzedKernel {
 impl Report {
     pub fn parse(text: &str) -> Result<Self, Error> {
         let records = table::records(text, is_wanted)?;
-        let kernels: Vec<_> = records.iter().map(launch::kernel).collect::<Result<_, _>>()?;
+        let kernels: Vec<_> = records
+            .iter()
+            .map(launch::kernel)
+            .collect::<Result<_, _>>()?;
         let entries = records.iter().map(Entry::of).collect::<Result<_, _>>()?;
-        Ok(Self { identities: kernels.iter().map(Identity::of).collect(), kernels, entries })
+        Ok(Self {
+            identities: kernels.iter().map(Identity::of).collect(),
+            kernels,
+            entries,
+        })
     }
 
     /// Gives the log's calls, in order, to the cuBLAS GEMM kernels.
     pub fn pair(&mut self, log: &str) -> Result<(), Error> {
         let calls = cublas_log::calls(log)?;
-        let mut gemms: Vec<_> = (0..self.kernels.len()).filter(|&at| self.identities[at].cublas).collect();
+        let mut gemms: Vec<_> = (0..self.kernels.len())
+            .filter(|&at| self.identities[at].cublas)
+            .collect();
         if calls.is_empty() && !gemms.is_empty() {
-            return Err(Error::NoCalls { lines: log.lines().count() });
+            return Err(Error::NoCalls {
+                lines: log.lines().count(),
+            });
         }
         // cuBLAS can run a GEMV without going through cuBLASLt.
         let uses_fragments = |at: &usize| self.identities[*at].work.uses_fragments();
@@ -65,16 +76,27 @@ impl Report {
             gemms.retain(uses_fragments);
         }
         let spare_call = calls.get(gemms.len()).map(|&(line, _)| ("log", line));
-        let spare_kernel = gemms.get(calls.len()).map(|&at| ("report", self.entries[at].line));
+        let spare_kernel = gemms
+            .get(calls.len())
+            .map(|&at| ("report", self.entries[at].line));
         if let Some((file, line)) = spare_call.or(spare_kernel) {
-            return Err(Error::LogCount { calls: calls.len(), kernels: gemms.len(), file, line });
+            return Err(Error::LogCount {
+                calls: calls.len(),
+                kernels: gemms.len(),
+                file,
+                line,
+            });
         }
         for (at, (line, call)) in gemms.into_iter().zip(calls) {
             self.kernels[at].gemm = Some(call);
             self.identities[at] = Identity::of(&self.kernels[at]);
             if self.identities[at].gemm.shape.rows.is_none() {
                 let kernel = self.identities[at].name.chars().take(100).collect();
-                return Err(Error::LogMismatch { line, kernel, kernel_line: self.entries[at].line });
+                return Err(Error::LogMismatch {
+                    line,
+                    kernel,
+                    kernel_line: self.entries[at].line,
+                });
             }
         }
         Ok(())
@@ -86,16 +108,32 @@ impl Report {
             let identity = &self.identities[at];
             let place = places[&at];
             let gemm = identity.gemm_at(place);
-            let executed = entry.reported.tensor_operations.filter(|&operations| operations > 0.0);
-            let counted_fill = useful_operations(&gemm.shape).zip(executed).map(|(useful, all)| useful / all);
+            let executed = entry
+                .reported
+                .tensor_operations
+                .filter(|&operations| operations > 0.0);
+            let counted_fill = useful_operations(&gemm.shape)
+                .zip(executed)
+                .map(|(useful, all)| useful / all);
             AnalyzedKernel {
                 id: entry.id,
-                views: KernelViews::of(&self.kernels[at], identity, &gemm, entry.barriers, &entry.device),
+                views: KernelViews::of(
+                    &self.kernels[at],
+                    identity,
+                    &gemm,
+                    entry.barriers,
+                    &entry.device,
+                ),
                 role: place.role,
-                reported: Reported { counted_fill, ..entry.reported },
+                reported: Reported {
+                    counted_fill,
+                    ..entry.reported
+                },
             }
         });
-        Analysis { kernels: kernels.collect() }
+        Analysis {
+            kernels: kernels.collect(),
+        }
     }
 
     /// Returns the places by the kernel's index. Each process runs a model of its own on each
@@ -107,11 +145,26 @@ impl Report {
         }
         let mut places = BTreeMap::new();
         for sequence in sequences.into_values() {
-            let kernels: Vec<_> = sequence.iter().map(|&at| self.kernels[at].clone()).collect();
-            let identities: Vec<_> = sequence.iter().map(|&at| self.identities[at].clone()).collect();
-            let launch = |kernel| Launch { kernel, start_ns: 0, duration_ns: 0, graph_launch: 0 };
+            let kernels: Vec<_> = sequence
+                .iter()
+                .map(|&at| self.kernels[at].clone())
+                .collect();
+            let identities: Vec<_> = sequence
+                .iter()
+                .map(|&at| self.identities[at].clone())
+                .collect();
+            let launch = |kernel| Launch {
+                kernel,
+                start_ns: 0,
+                duration_ns: 0,
+                graph_launch: 0,
+            };
             let launches: Vec<_> = (0..).take(sequence.len()).map(launch).collect();
-            places.extend(sequence.into_iter().zip(Structure::of(&kernels, &identities, &launches).places));
+            places.extend(
+                sequence
+                    .into_iter()
+                    .zip(Structure::of(&kernels, &identities, &launches).places),
+            );
         }
         places
     }
@@ -133,7 +186,13 @@ impl Entry {
 
 fn is_wanted(metric: &str) -> bool {
     static KEYS: LazyLock<HashSet<String>> = LazyLock::new(|| {
-        launch::NAMES.iter().copied().chain(reported::names()).flatten().map(|name| key(name)).collect()
+        launch::NAMES
+            .iter()
+            .copied()
+            .chain(reported::names())
+            .flatten()
+            .map(|name| key(name))
+            .collect()
     });
     KEYS.contains(metric) || reported::is_in_a_set(metric)
 }

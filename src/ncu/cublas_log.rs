@@ -10,8 +10,13 @@ pub fn calls(log: &str) -> Result<Vec<(u64, GemmCall)>, Error> {
     let mut calls = Vec::new();
     for (line, text) in (1..).zip(log.split_inclusive('\n')) {
         // Higher log levels repeat each call under other tags.
-        let Some((_, trace)) = text.split_once("[Trace][") else { continue };
-        if trace.split_once(']').is_some_and(|(function, _)| !function.ends_with("Matmul")) {
+        let Some((_, trace)) = text.split_once("[Trace][") else {
+            continue;
+        };
+        if trace
+            .split_once(']')
+            .is_some_and(|(function, _)| !function.ends_with("Matmul"))
+        {
             continue;
         }
         // `beta` comes after the algorithm, without which a call would read as having no split-K.

@@ -29,39 +29,78 @@ pub enum Error {
     NoUnits { line: u64 },
     #[error("line {line}: a quoted field never ends; the file is cut off")]
     OpenQuote { line: u64 },
-    #[error("line {line}: {found} fields where {wanted} are expected; the file is cut off or damaged")]
-    Fields { line: u64, found: usize, wanted: usize },
+    #[error(
+        "line {line}: {found} fields where {wanted} are expected; the file is cut off or damaged"
+    )]
+    Fields {
+        line: u64,
+        found: usize,
+        wanted: usize,
+    },
     #[error(
         "line {line}: the kernel has no value for {}; the column is missing or the file is cut off. \
          Profile with `--section LaunchStats`, and export with `{EXPORT}`",
         either(names)
     )]
-    Missing { line: u64, names: &'static [&'static str] },
+    Missing {
+        line: u64,
+        names: &'static [&'static str],
+    },
     #[error("line {line}: {name} is \"{value}\", which is not {wanted}")]
-    Value { line: u64, name: String, value: String, wanted: &'static str },
+    Value {
+        line: u64,
+        name: String,
+        value: String,
+        wanted: &'static str,
+    },
     #[error(
         "line {line}: {name} is \"{value}\", which is ambiguous: the file does not settle whether that \
          mark is a decimal or a thousands separator. Use the export as Nsight Compute wrote it"
     )]
-    Ambiguous { line: u64, name: String, value: String },
-    #[error("line {line}: {name} has the unknown unit \"{unit}\"; export with `--print-units base`")]
-    Unit { line: u64, name: String, unit: String },
+    Ambiguous {
+        line: u64,
+        name: String,
+        value: String,
+    },
+    #[error(
+        "line {line}: {name} has the unknown unit \"{unit}\"; export with `--print-units base`"
+    )]
+    Unit {
+        line: u64,
+        name: String,
+        unit: String,
+    },
     #[error("line {line}: the cuBLASLt call is cut off or damaged")]
     LogLine { line: u64 },
-    #[error("none of the log's {lines} lines is a cuBLASLt matmul; record it with CUBLASLT_LOG_LEVEL=2")]
+    #[error(
+        "none of the log's {lines} lines is a cuBLASLt matmul; record it with CUBLASLT_LOG_LEVEL=2"
+    )]
     NoCalls { lines: usize },
     #[error(
         "the log does not fit the report: it has {calls} calls for {kernels} cuBLAS GEMM kernels, and \
          line {line} of the {file} is the first with no partner. Log exactly the calls that were profiled"
     )]
-    LogCount { calls: usize, kernels: usize, file: &'static str, line: u64 },
+    LogCount {
+        calls: usize,
+        kernels: usize,
+        file: &'static str,
+        line: u64,
+    },
     #[error(
         "the log does not fit the report: the call on line {line} has a tile or size that {kernel}, on \
          line {kernel_line} of the report, cannot have"
     )]
-    LogMismatch { line: u64, kernel: String, kernel_line: u64 },
+    LogMismatch {
+        line: u64,
+        kernel: String,
+        kernel_line: u64,
+    },
 }
 
 fn either(names: &[&str]) -> String {
-    names.iter().map(|name| format!("\"{name}\"")).collect::<Vec<_>>().join(" or ")
+    names
+        .iter()
+        .map(|name| format!("\"{name}\""))
+        .collect::<Vec<_>>()
+        .join(" or ")
 }

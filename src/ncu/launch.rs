@@ -14,12 +14,28 @@ const NAME: Names = &["Kernel Name"];
 const GRID: Names = &["Grid Size", "launch__grid_size"];
 const BLOCK: Names = &["Block Size", "launch__block_size"];
 const REGISTERS: Names = &["launch__registers_per_thread", "Registers Per Thread"];
-const STATIC_SHARED: Names = &["launch__shared_mem_per_block_static", "Static Shared Memory Per Block"];
-const DYNAMIC_SHARED: Names = &["launch__shared_mem_per_block_dynamic", "Dynamic Shared Memory Per Block"];
-const RESERVED_SHARED: Names = &["launch__shared_mem_per_block_driver", "Driver Shared Memory Per Block"];
-const CARVE_OUT: Names = &["launch__shared_mem_config_size", "Shared Memory Configuration Size"];
+const STATIC_SHARED: Names = &[
+    "launch__shared_mem_per_block_static",
+    "Static Shared Memory Per Block",
+];
+const DYNAMIC_SHARED: Names = &[
+    "launch__shared_mem_per_block_dynamic",
+    "Dynamic Shared Memory Per Block",
+];
+const RESERVED_SHARED: Names = &[
+    "launch__shared_mem_per_block_driver",
+    "Driver Shared Memory Per Block",
+];
+const CARVE_OUT: Names = &[
+    "launch__shared_mem_config_size",
+    "Shared Memory Configuration Size",
+];
 const BARRIERS: Names = &["launch__barrier_count"];
-const SMS: Names = &["launch__sm_count", "# SMs", "device__attribute_multiprocessor_count"];
+const SMS: Names = &[
+    "launch__sm_count",
+    "# SMs",
+    "device__attribute_multiprocessor_count",
+];
 const CAPABILITY: Names = &["CC"];
 const MAJOR: Names = &["device__attribute_compute_capability_major"];
 const MINOR: Names = &["device__attribute_compute_capability_minor"];
@@ -37,8 +53,9 @@ pub const NAMES: &[Names] = &[
 
 pub fn kernel(record: &Record) -> Result<Kernel, Error> {
     let name = record.text(NAME).ok_or(record.missing(NAME))?.to_owned();
-    let shared =
-        record.required(STATIC_SHARED, Bytes)?.saturating_add(record.required(DYNAMIC_SHARED, Bytes)?);
+    let shared = record
+        .required(STATIC_SHARED, Bytes)?
+        .saturating_add(record.required(DYNAMIC_SHARED, Bytes)?);
     Ok(Kernel {
         name,
         grid: dimensions(record, GRID)?,
@@ -56,11 +73,19 @@ pub fn barriers(record: &Record) -> Result<Option<u32>, Error> {
 
 /// Reads `(4, 24, 1)`, or in older exports the product.
 fn dimensions(record: &Record, names: Names) -> Result<[u32; 3], Error> {
-    let Some(list) = record.text(names).and_then(|text| text.strip_prefix('(')?.strip_suffix(')')) else {
+    let Some(list) = record
+        .text(names)
+        .and_then(|text| text.strip_prefix('(')?.strip_suffix(')'))
+    else {
         return Ok([record.required(names, Count)?, 1, 1]);
     };
-    let sizes: Option<Vec<u32>> = list.split([',', ';']).map(|size| size.trim().parse().ok()).collect();
-    sizes.and_then(|sizes| sizes.try_into().ok()).ok_or_else(|| record.invalid(names, "three sizes"))
+    let sizes: Option<Vec<u32>> = list
+        .split([',', ';'])
+        .map(|size| size.trim().parse().ok())
+        .collect();
+    sizes
+        .and_then(|sizes| sizes.try_into().ok())
+        .ok_or_else(|| record.invalid(names, "three sizes"))
 }
 
 /// The details page has no device attributes. There the limits are those of the compute capability,
@@ -69,7 +94,10 @@ pub fn device(record: &Record) -> Result<DeviceLimits, Error> {
     let compute_capability = capability(record)?;
     let known = limits_of(compute_capability);
     let limit = |names, index: usize| {
-        record.whole(names, Count)?.or(known.map(|limits| limits[index])).ok_or(record.missing(names))
+        record
+            .whole(names, Count)?
+            .or(known.map(|limits| limits[index]))
+            .ok_or(record.missing(names))
     };
     let reserved = if compute_capability[0] >= 8 { 1024 } else { 0 };
     Ok(DeviceLimits {
@@ -91,8 +119,12 @@ fn capability(record: &Record) -> Result<[u32; 2], Error> {
     let text = record.text(CAPABILITY).ok_or(record.missing(CAPABILITY))?;
     // A spreadsheet saves 9.0 as 9, or as 9,00.
     let (major, minor) = text.split_once(['.', ',']).unwrap_or((text, "0"));
-    let pair = major.parse().ok().zip(minor.chars().next().and_then(|digit| digit.to_digit(10)));
-    pair.map(Into::into).ok_or_else(|| record.invalid(CAPABILITY, "a compute capability"))
+    let pair = major
+        .parse()
+        .ok()
+        .zip(minor.chars().next().and_then(|digit| digit.to_digit(10)));
+    pair.map(Into::into)
+        .ok_or_else(|| record.invalid(CAPABILITY, "a compute capability"))
 }
 
 /// Returns threads, blocks, registers and bytes of shared memory per SM.

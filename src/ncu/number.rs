@@ -9,7 +9,10 @@ pub struct Readings {
 
 impl Readings {
     pub fn of(text: &str) -> Self {
-        Self { point: parse(text, '.', ','), comma: parse(text, ',', '.') }
+        Self {
+            point: parse(text, '.', ','),
+            comma: parse(text, ',', '.'),
+        }
     }
 
     pub fn is_number(self) -> bool {
@@ -53,7 +56,9 @@ fn parse(text: &str, decimal: char, thousands: char) -> Option<f64> {
     let (digits, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
     let (sign, digits) = digits.split_at(digits.starts_with(['+', '-']).into());
     let (whole, fraction) = digits.split_once(decimal).unwrap_or((digits, ""));
-    let groups: Vec<_> = whole.split([thousands, ' ', '\u{a0}', '\u{202f}', '\'', '’']).collect();
+    let groups: Vec<_> = whole
+        .split([thousands, ' ', '\u{a0}', '\u{202f}', '\'', '’'])
+        .collect();
     // Indian grouping has pairs between the first group and the last.
     let grouped = match groups.as_slice() {
         [first, middle @ .., last] => {
@@ -62,11 +67,17 @@ fn parse(text: &str, decimal: char, thousands: char) -> Option<f64> {
         }
         _ => true,
     };
-    let plain = groups.iter().chain([&fraction]).all(|group| group.bytes().all(|byte| byte.is_ascii_digit()));
+    let plain = groups
+        .iter()
+        .chain([&fraction])
+        .all(|group| group.bytes().all(|byte| byte.is_ascii_digit()));
     if !(grouped && plain) {
         return None;
     }
-    format!("{sign}{}.{fraction}e{exponent}", groups.concat()).parse().ok().filter(|n: &f64| n.is_finite())
+    format!("{sign}{}.{fraction}e{exponent}", groups.concat())
+        .parse()
+        .ok()
+        .filter(|n: &f64| n.is_finite())
 }
 
 #[cfg(test)]
@@ -106,7 +117,18 @@ mod tests {
 
     #[test]
     fn other_text_is_no_number() {
-        for text in ["", ".", "n/a", "inf", "nan", "127.0.0.1", "1,2,3", "1e999", "e5", "--1"] {
+        for text in [
+            "",
+            ".",
+            "n/a",
+            "inf",
+            "nan",
+            "127.0.0.1",
+            "1,2,3",
+            "1e999",
+            "e5",
+            "--1",
+        ] {
             assert!(!Readings::of(text).is_number(), "{text}");
         }
     }

@@ -41,9 +41,14 @@ pub enum Quantity {
 impl Record {
     /// Returns the first of these that has a value.
     fn cell<'a>(&self, names: &[&'a str]) -> Option<(&'a str, &Cell)> {
-        let has_value =
-            |cell: &&Cell| !["", "n/a", "nan", "-"].iter().any(|x| cell.text.eq_ignore_ascii_case(x));
-        names.iter().find_map(|&name| Some((name, self.cells.get(key(name).as_str()).filter(has_value)?)))
+        let has_value = |cell: &&Cell| {
+            !["", "n/a", "nan", "-"]
+                .iter()
+                .any(|x| cell.text.eq_ignore_ascii_case(x))
+        };
+        names
+            .iter()
+            .find_map(|&name| Some((name, self.cells.get(key(name).as_str()).filter(has_value)?)))
     }
 
     pub fn text(&self, names: &[&str]) -> Option<&str> {
@@ -52,24 +57,40 @@ impl Record {
 
     /// A percentage comes as a ratio.
     pub fn number(&self, names: &[&str], quantity: Quantity) -> Result<Option<f64>, Error> {
-        let Some((name, cell)) = self.cell(names) else { return Ok(None) };
+        let Some((name, cell)) = self.cell(names) else {
+            return Ok(None);
+        };
         let line = cell.line;
         let name = name.to_owned();
         let Some(scale) = scale(quantity, &cell.unit) else {
-            return Err(Error::Unit { line, name, unit: cell.unit.to_string() });
+            return Err(Error::Unit {
+                line,
+                name,
+                unit: cell.unit.to_string(),
+            });
         };
         // `--print-metric-instances` puts the instances in brackets after the total.
         let readings = Readings::of(cell.text.split(" (").next().unwrap_or_default());
         if !readings.is_number() {
             return Err(self.invalid(names, "a number"));
         }
-        let whole =
-            matches!((quantity, scale), (Quantity::Count | Quantity::Bytes, 1.0) | (Quantity::Seconds, 1e-9));
+        let whole = matches!(
+            (quantity, scale),
+            (Quantity::Count | Quantity::Bytes, 1.0) | (Quantity::Seconds, 1e-9)
+        );
         let Some(value) = self.marks.choose(readings, whole) else {
-            return Err(Error::Ambiguous { line, name, value: cell.text.clone() });
+            return Err(Error::Ambiguous {
+                line,
+                name,
+                value: cell.text.clone(),
+            });
         };
         let scaled_bytes = quantity == Quantity::Bytes && scale > 1.0;
-        Ok(Some(if scaled_bytes { unrounded_bytes(value, scale) } else { value * scale }))
+        Ok(Some(if scaled_bytes {
+            unrounded_bytes(value, scale)
+        } else {
+            value * scale
+        }))
     }
 
     pub fn whole(&self, names: Names, quantity: Quantity) -> Result<Option<u32>, Error> {
@@ -86,13 +107,24 @@ impl Record {
     }
 
     pub fn missing(&self, names: Names) -> Error {
-        Error::Missing { line: self.line, names }
+        Error::Missing {
+            line: self.line,
+            names,
+        }
     }
 
     pub fn invalid(&self, names: &[&str], wanted: &'static str) -> Error {
-        let (name, line, text) =
-            self.cell(names).map_or(("", self.line, ""), |(name, cell)| (name, cell.line, &cell.text));
-        Error::Value { line, name: name.to_owned(), value: text.chars().take(60).collect(), wanted }
+        let (name, line, text) = self
+            .cell(names)
+            .map_or(("", self.line, ""), |(name, cell)| {
+                (name, cell.line, &cell.text)
+            });
+        Error::Value {
+            line,
+            name: name.to_owned(),
+            value: text.chars().take(60).collect(),
+            wanted,
+        }
     }
 }
 
@@ -120,5 +152,9 @@ fn unrounded_bytes(value: f64, scale: f64) -> f64 {
     let bytes = (value * scale).round();
     let aligned = (bytes / ALLOCATION_UNIT).round() * ALLOCATION_UNIT;
     let two_decimals = (value * 100.0 - (value * 100.0).round()).abs() < 1e-6;
-    if two_decimals && (aligned - bytes).abs() <= scale / 200.0 { aligned } else { bytes }
+    if two_decimals && (aligned - bytes).abs() <= scale / 200.0 {
+        aligned
+    } else {
+        bytes
+    }
 }

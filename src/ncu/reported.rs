@@ -10,16 +10,32 @@ use super::record::{Names, Record};
 
 const BLOCK_LIMITS: [Names; 5] = [
     &["launch__occupancy_limit_registers", "Block Limit Registers"],
-    &["launch__occupancy_limit_shared_mem", "Block Limit Shared Mem"],
+    &[
+        "launch__occupancy_limit_shared_mem",
+        "Block Limit Shared Mem",
+    ],
     &["launch__occupancy_limit_warps", "Block Limit Warps"],
     &["launch__occupancy_limit_blocks", "Block Limit SM"],
     &["launch__occupancy_limit_barriers", "Block Limit Barriers"],
 ];
-const THEORETICAL: Names = &["sm__maximum_warps_per_active_cycle_pct", "Theoretical Occupancy"];
-const ACHIEVED: Names = &["sm__warps_active.avg.pct_of_peak_sustained_active", "Achieved Occupancy"];
+const THEORETICAL: Names = &[
+    "sm__maximum_warps_per_active_cycle_pct",
+    "Theoretical Occupancy",
+];
+const ACHIEVED: Names = &[
+    "sm__warps_active.avg.pct_of_peak_sustained_active",
+    "Achieved Occupancy",
+];
 const WAVES: Names = &["launch__waves_per_multiprocessor", "Waves Per SM"];
-const DURATION: Names = &["gpu__time_duration.sum", "gpu__time_duration.avg", "Duration"];
-const SM: Names = &["sm__throughput.avg.pct_of_peak_sustained_elapsed", "Compute (SM) Throughput"];
+const DURATION: Names = &[
+    "gpu__time_duration.sum",
+    "gpu__time_duration.avg",
+    "Duration",
+];
+const SM: Names = &[
+    "sm__throughput.avg.pct_of_peak_sustained_elapsed",
+    "Compute (SM) Throughput",
+];
 const TENSOR: Names = &[
     "sm__pipe_tensor_cycles_active.avg.pct_of_peak_sustained_elapsed",
     "sm__pipe_tensor_op_hmma_cycles_active.avg.pct_of_peak_sustained_elapsed",
@@ -36,16 +52,31 @@ const CYCLES_PER_ISSUE: Names = &["smsp__average_warp_latency_per_inst_issued.ra
 type Pattern = (&'static str, &'static str);
 const OPERATIONS: Pattern = ("sm__ops_path_tensor_", ".sum");
 const STALL_SHARE: Pattern = ("smsp__warp_issue_stalled_", "_per_warp_active.pct");
-const STALL_CYCLES: Pattern = ("smsp__average_warps_issue_stalled_", "_per_issue_active.ratio");
+const STALL_CYCLES: Pattern = (
+    "smsp__average_warps_issue_stalled_",
+    "_per_issue_active.ratio",
+);
 
 pub fn names() -> impl Iterator<Item = Names> {
-    [THEORETICAL, ACHIEVED, WAVES, DURATION, SM, TENSOR, DRAM, L2_HIT, CYCLES_PER_ISSUE]
-        .into_iter()
-        .chain(BLOCK_LIMITS)
+    [
+        THEORETICAL,
+        ACHIEVED,
+        WAVES,
+        DURATION,
+        SM,
+        TENSOR,
+        DRAM,
+        L2_HIT,
+        CYCLES_PER_ISSUE,
+    ]
+    .into_iter()
+    .chain(BLOCK_LIMITS)
 }
 
 pub fn is_in_a_set(key: &str) -> bool {
-    [OPERATIONS, STALL_SHARE, STALL_CYCLES].into_iter().any(|pattern| middle(key, pattern).is_some())
+    [OPERATIONS, STALL_SHARE, STALL_CYCLES]
+        .into_iter()
+        .any(|pattern| middle(key, pattern).is_some())
 }
 
 /// Ratios run from 0 to 1. What the report lacks is `None`.
@@ -69,11 +100,18 @@ pub struct Reported {
 
 impl Reported {
     pub(super) fn of(record: &Record) -> Result<Self, Error> {
-        let limits: Vec<_> =
-            BLOCK_LIMITS.iter().map(|names| record.whole(names, Count)).collect::<Result<_, _>>()?;
+        let limits: Vec<_> = BLOCK_LIMITS
+            .iter()
+            .map(|names| record.whole(names, Count))
+            .collect::<Result<_, _>>()?;
         Ok(Self {
             // Older versions have no limit by barriers.
-            blocks_per_sm: limits.iter().flatten().min().copied().filter(|_| !limits[..4].contains(&None)),
+            blocks_per_sm: limits
+                .iter()
+                .flatten()
+                .min()
+                .copied()
+                .filter(|_| !limits[..4].contains(&None)),
             theoretical_occupancy: record.number(THEORETICAL, Percent)?,
             achieved_occupancy: record.number(ACHIEVED, Percent)?,
             waves: record.number(WAVES, Plain)?,
@@ -98,11 +136,18 @@ fn set(
     pattern: Pattern,
     quantity: super::record::Quantity,
 ) -> Result<BTreeMap<String, f64>, Error> {
-    let members: BTreeMap<_, _> =
-        record.cells.keys().filter_map(|key| Some((middle(key, pattern)?, key))).collect();
+    let members: BTreeMap<_, _> = record
+        .cells
+        .keys()
+        .filter_map(|key| Some((middle(key, pattern)?, key)))
+        .collect();
     let mut values = BTreeMap::new();
     for (member, key) in members {
-        values.extend(record.number(&[key], quantity)?.map(|value| (member.to_owned(), value)));
+        values.extend(
+            record
+                .number(&[key], quantity)?
+                .map(|value| (member.to_owned(), value)),
+        );
     }
     Ok(values)
 }
@@ -111,7 +156,10 @@ fn set(
 /// operations by instruction.
 fn tensor_operations(record: &Record) -> Result<Option<f64>, Error> {
     let counters = set(record, OPERATIONS, Count)?;
-    let is_part = |name: &str| name.match_indices('_').any(|(end, _)| counters.contains_key(&name[..end]));
+    let is_part = |name: &str| {
+        name.match_indices('_')
+            .any(|(end, _)| counters.contains_key(&name[..end]))
+    };
     let total = |start| {
         counters
             .iter()
@@ -124,9 +172,14 @@ fn tensor_operations(record: &Record) -> Result<Option<f64>, Error> {
 
 fn stalls(record: &Record) -> Result<BTreeMap<String, f64>, Error> {
     let mut shares = BTreeMap::new();
-    if let Some(all) = record.number(CYCLES_PER_ISSUE, Plain)?.filter(|&cycles| cycles > 0.0) {
+    if let Some(all) = record
+        .number(CYCLES_PER_ISSUE, Plain)?
+        .filter(|&cycles| cycles > 0.0)
+    {
         shares.extend(
-            set(record, STALL_CYCLES, Plain)?.into_iter().map(|(reason, cycles)| (reason, cycles / all)),
+            set(record, STALL_CYCLES, Plain)?
+                .into_iter()
+                .map(|(reason, cycles)| (reason, cycles / all)),
         );
     }
     shares.extend(set(record, STALL_SHARE, Percent)?);

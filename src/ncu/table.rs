@@ -25,14 +25,26 @@ impl Row {
     }
 
     fn cell(&self, column: usize, unit: Rc<str>) -> Cell {
-        Cell { line: self.line, text: self.get(column).to_owned(), unit }
+        Cell {
+            line: self.line,
+            text: self.get(column).to_owned(),
+            unit,
+        }
     }
 
     /// It must reach the first `wanted` columns, and have nothing beyond the header's.
     fn check_width(&self, wanted: usize, header: &Header) -> Result<(), Error> {
-        let beyond = self.fields.iter().skip(header.keys.len()).any(|field| !field.is_empty());
+        let beyond = self
+            .fields
+            .iter()
+            .skip(header.keys.len())
+            .any(|field| !field.is_empty());
         match self.fields.len() {
-            found if found < wanted || beyond => Err(Error::Fields { line: self.line, found, wanted }),
+            found if found < wanted || beyond => Err(Error::Fields {
+                line: self.line,
+                found,
+                wanted,
+            }),
             _ => Ok(()),
         }
     }
@@ -49,15 +61,32 @@ struct Header {
 impl Header {
     fn new(row: &Row, wants: Wants) -> Result<Self, Error> {
         let mut keys: Vec<Rc<str>> = row.fields.iter().map(|name| key(name).into()).collect();
-        keys.truncate(keys.iter().rposition(|key| !key.is_empty()).map_or(0, |last| last + 1));
-        let wanted: Vec<_> = (0..keys.len()).filter(|&column| wants(&keys[column])).collect();
+        keys.truncate(
+            keys.iter()
+                .rposition(|key| !key.is_empty())
+                .map_or(0, |last| last + 1),
+        );
+        let wanted: Vec<_> = (0..keys.len())
+            .filter(|&column| wants(&keys[column]))
+            .collect();
         let mut seen = std::collections::HashSet::new();
         if let Some(&twice) = wanted.iter().find(|&&column| !seen.insert(&keys[column])) {
-            return Err(Error::DuplicateColumn { line: row.line, column: row.get(twice).to_owned() });
+            return Err(Error::DuplicateColumn {
+                line: row.line,
+                column: row.get(twice).to_owned(),
+            });
         }
         let name = keys.iter().position(|key| &**key == KERNEL_NAME);
-        let name = name.ok_or(Error::NoColumn { line: row.line, column: "Kernel Name" })?;
-        Ok(Self { line: row.line, keys, wanted, name })
+        let name = name.ok_or(Error::NoColumn {
+            line: row.line,
+            column: "Kernel Name",
+        })?;
+        Ok(Self {
+            line: row.line,
+            keys,
+            wanted,
+            name,
+        })
     }
 
     fn column(&self, name: &str) -> Option<usize> {
@@ -66,9 +95,15 @@ impl Header {
     }
 
     fn record(&self, row: &Row, unit: impl Fn(usize) -> Rc<str>) -> Record {
-        let cells =
-            self.wanted.iter().map(|&column| (self.keys[column].clone(), row.cell(column, unit(column))));
-        Record { line: row.line, cells: cells.collect::<HashMap<_, _>>(), marks: Marks::default() }
+        let cells = self
+            .wanted
+            .iter()
+            .map(|&column| (self.keys[column].clone(), row.cell(column, unit(column))));
+        Record {
+            line: row.line,
+            cells: cells.collect::<HashMap<_, _>>(),
+            marks: Marks::default(),
+        }
     }
 }
 
@@ -78,14 +113,24 @@ type Wants = fn(&str) -> bool;
 /// Returns a record for each kernel. Several exports in one file follow one another.
 pub fn records(text: &str, wants: Wants) -> Result<Vec<Record>, Error> {
     let rows = rows(text)?;
-    let is_header =
-        |row: &Row| row.fields.iter().take(64).any(|field| field.len() < 16 && key(field) == KERNEL_NAME);
+    let is_header = |row: &Row| {
+        row.fields
+            .iter()
+            .take(64)
+            .any(|field| field.len() < 16 && key(field) == KERNEL_NAME)
+    };
     let mut records = Vec::new();
     for table in rows.chunk_by(|_, row| !is_header(row)) {
         let header = Header::new(&table[0], wants)?;
         let rows = &table[1..];
-        let is_details = METRIC_COLUMNS.iter().any(|name| header.column(name).is_some());
-        let (kernels, marks) = if is_details { details(&header, rows, wants) } else { raw(&header, rows) }?;
+        let is_details = METRIC_COLUMNS
+            .iter()
+            .any(|name| header.column(name).is_some());
+        let (kernels, marks) = if is_details {
+            details(&header, rows, wants)
+        } else {
+            raw(&header, rows)
+        }?;
         if kernels.is_empty() {
             return Err(Error::NoKernels { line: header.line });
         }
@@ -99,16 +144,30 @@ pub fn records(text: &str, wants: Wants) -> Result<Vec<Record>, Error> {
 fn rows(text: &str) -> Result<Vec<Row>, Error> {
     let (above, delimiter) = (text.lines().enumerate())
         .find_map(|(index, line)| Some((index, header_delimiter(line)?)))
-        .ok_or_else(|| Error::NoHeader { lines: text.lines().count() })?;
+        .ok_or_else(|| Error::NoHeader {
+            lines: text.lines().count(),
+        })?;
     let (table, lines) = one_row_a_line(text, above)?;
     // The reader would take a quote after a space as text.
     let table = table.replace(&format!("\"{delimiter} \""), &format!("\"{delimiter}\""));
     let mut builder = csv::ReaderBuilder::new();
-    builder.has_headers(false).flexible(true).trim(csv::Trim::All).delimiter(delimiter as u8);
-    let records = builder.from_reader(table.as_bytes()).into_records().flatten();
+    builder
+        .has_headers(false)
+        .flexible(true)
+        .trim(csv::Trim::All)
+        .delimiter(delimiter as u8);
+    let records = builder
+        .from_reader(table.as_bytes())
+        .into_records()
+        .flatten();
     let rows = records
         .filter(|fields| fields.iter().any(|field| !field.is_empty()))
-        .filter_map(|fields| Some(Row { line: *lines.get(fields.position()?.line() as usize - 1)?, fields }));
+        .filter_map(|fields| {
+            Some(Row {
+                line: *lines.get(fields.position()?.line() as usize - 1)?,
+                fields,
+            })
+        });
     Ok(rows.collect())
 }
 
@@ -120,7 +179,9 @@ fn one_row_a_line(text: &str, above: usize) -> Result<(String, Vec<u64>), Error>
     let mut lines = (1..).zip(text.lines()).skip(above);
     while let Some((line, start)) = lines.next() {
         if start.trim().is_empty()
-            || ["==", "```"].iter().any(|mark| start.trim_start_matches(['"', ' ']).starts_with(mark))
+            || ["==", "```"]
+                .iter()
+                .any(|mark| start.trim_start_matches(['"', ' ']).starts_with(mark))
         {
             continue;
         }
@@ -138,7 +199,8 @@ fn one_row_a_line(text: &str, above: usize) -> Result<(String, Vec<u64>), Error>
 }
 
 fn header_delimiter(line: &str) -> Option<char> {
-    let names_kernels = |field: &str| field.len() < 20 && key(field.trim().trim_matches('"')) == KERNEL_NAME;
+    let names_kernels =
+        |field: &str| field.len() < 20 && key(field.trim().trim_matches('"')) == KERNEL_NAME;
     DELIMITERS
         .into_iter()
         .find(|&delimiter| line.contains(delimiter) && line.split(delimiter).any(names_kernels))
@@ -147,30 +209,47 @@ fn header_delimiter(line: &str) -> Option<char> {
 fn raw(header: &Header, rows: &[Row]) -> Result<(Vec<Record>, Marks), Error> {
     let mut records = Vec::new();
     let mut marks = Marks::default();
-    let Some((units, rows)) = rows.split_first() else { return Ok((records, marks)) };
+    let Some((units, rows)) = rows.split_first() else {
+        return Ok((records, marks));
+    };
     if !units.get(header.name).is_empty() {
         return Err(Error::NoUnits { line: units.line });
     }
-    let units: Vec<Rc<str>> = (0..header.keys.len()).map(|column| units.get(column).into()).collect();
-    let metrics: Vec<_> =
-        (0..header.keys.len()).filter(|&column| header.keys[column].contains("__")).collect();
+    let units: Vec<Rc<str>> = (0..header.keys.len())
+        .map(|column| units.get(column).into())
+        .collect();
+    let metrics: Vec<_> = (0..header.keys.len())
+        .filter(|&column| header.keys[column].contains("__"))
+        .collect();
     for row in rows {
         row.check_width(header.keys.len(), header)?;
-        metrics.iter().for_each(|&column| marks.learn(row.get(column)));
+        metrics
+            .iter()
+            .for_each(|&column| marks.learn(row.get(column)));
         records.push(header.record(row, |column| units[column].clone()));
     }
     Ok((records, marks))
 }
 
 fn details(header: &Header, rows: &[Row], wants: Wants) -> Result<(Vec<Record>, Marks), Error> {
-    let [name, unit, value] = METRIC_COLUMNS
-        .map(|column| header.column(column).ok_or(Error::NoColumn { line: header.line, column }));
+    let [name, unit, value] = METRIC_COLUMNS.map(|column| {
+        header.column(column).ok_or(Error::NoColumn {
+            line: header.line,
+            column,
+        })
+    });
     let name = name?;
     let unit = unit?;
     let value = value?;
-    header.column("ID").ok_or(Error::NoColumn { line: header.line, column: "ID" })?;
-    let identity: Vec<_> =
-        KERNEL_COLUMNS.iter().filter_map(|name| header.column(name)).chain([header.name]).collect();
+    header.column("ID").ok_or(Error::NoColumn {
+        line: header.line,
+        column: "ID",
+    })?;
+    let identity: Vec<_> = KERNEL_COLUMNS
+        .iter()
+        .filter_map(|name| header.column(name))
+        .chain([header.name])
+        .collect();
     let mut records = Vec::new();
     let mut marks = Marks::default();
     let mut indexes = HashMap::new();

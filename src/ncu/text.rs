@@ -22,12 +22,18 @@ pub fn decode(bytes: &[u8]) -> Result<String, Error> {
         return Err(Error::Binary(kind));
     }
     let text = encoding(bytes).decode(bytes).0;
-    let text = text.trim_start_matches('\u{feff}').trim_end_matches(['\0', '\x1a']);
+    let text = text
+        .trim_start_matches('\u{feff}')
+        .trim_end_matches(['\0', '\x1a']);
     if text.trim().is_empty() {
         return Err(Error::Empty);
     }
     // Where there are line feeds, a lone carriage return is a progress bar's and ends no line.
-    Ok(if text.contains('\n') { text.replace('\r', "") } else { text.replace('\r', "\n") })
+    Ok(if text.contains('\n') {
+        text.replace('\r', "")
+    } else {
+        text.replace('\r', "\n")
+    })
 }
 
 /// Guesses the encoding for a file without a byte order mark, which would override this.

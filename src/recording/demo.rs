@@ -13,7 +13,8 @@ macro_rules! clips {
     ($($name:literal),*) => { [$(($name, include_bytes!(concat!("../../recordings/", $name, ".jsonl.gz")))),*] };
 }
 
-const CLIPS: [(&str, &[u8]); 5] = clips!["decode-9", "decode-1", "decode-8", "decode-32", "prefill"];
+const CLIPS: [(&str, &[u8]); 5] =
+    clips!["decode-9", "decode-1", "decode-8", "decode-32", "prefill"];
 /// A clip is a few seconds long. It repeats for this long, to last over several scrapes.
 const CLIP_SECONDS: f64 = 60.0;
 
@@ -28,13 +29,20 @@ struct Playlist {
 
 pub fn play(gpus: u32) -> Result<(Periods, mpsc::Receiver<Sample>), RecordingError> {
     let (periods, playlist) = Playlist::load()?;
-    Ok((periods, Player::start(1.0, move |player| _ = playlist.play_on(gpus, player))))
+    Ok((
+        periods,
+        Player::start(1.0, move |player| _ = playlist.play_on(gpus, player)),
+    ))
 }
 
 impl Playlist {
     fn load() -> Result<(Periods, Self), RecordingError> {
-        let mut playlist =
-            Self { gpu: Gpu::default(), events: Vec::new(), timeline: Vec::new(), length: 0.0 };
+        let mut playlist = Self {
+            gpu: Gpu::default(),
+            events: Vec::new(),
+            timeline: Vec::new(),
+            length: 0.0,
+        };
         let mut periods = Periods::from(&crate::settings::Settings::default());
         for (name, bytes) in CLIPS {
             let reader = Reader::new(name.into(), bytes)?;
@@ -61,44 +69,65 @@ impl Playlist {
             }
         }
         for _ in 0..(CLIP_SECONDS / length).ceil() as usize {
-            self.timeline.extend(timeline.iter().map(|&(at, event)| (self.length + at, event)));
+            self.timeline.extend(
+                timeline
+                    .iter()
+                    .map(|&(at, event)| (self.length + at, event)),
+            );
             self.length += length;
         }
     }
 
     fn play_on(&self, count: u32, player: &Player) -> Option<()> {
         let gpus: Vec<_> = (0..count).map(|index| self.copy_of_gpu(index)).collect();
-        player.send(Sample { at: 0.0, event: Event::Inventory { gpus: gpus.clone() } })?;
+        player.send(Sample {
+            at: 0.0,
+            event: Event::Inventory { gpus: gpus.clone() },
+        })?;
         // A cursor holds a GPU's offset into the loop and the index of its next event, which keeps
         // growing as the loop repeats.
         let mut cursors = Vec::new();
         for gpu in &gpus {
-            let offset =
-                (CLIP_SECONDS / 4.0 + self.length * f64::from(gpu.index) / f64::from(count)) % self.length;
+            let offset = (CLIP_SECONDS / 4.0
+                + self.length * f64::from(gpu.index) / f64::from(count))
+                % self.length;
             let next = self.timeline.partition_point(|&(at, _)| at < offset);
             for event in self.last_of_each_kind(next) {
-                player.send(Sample { at: 0.0, event: moved_to(gpu, event) })?;
+                player.send(Sample {
+                    at: 0.0,
+                    event: moved_to(gpu, event),
+                })?;
             }
             cursors.push((gpu, offset, next));
         }
         loop {
             let due = |&(_, offset, next): &(&Gpu, f64, usize)| self.event_at(next).0 - offset;
-            let cursor = cursors.iter_mut().min_by(|a, b| due(a).total_cmp(&due(b)))?;
-            player.send(Sample { at: due(cursor), event: moved_to(cursor.0, self.event_at(cursor.2).1) })?;
+            let cursor = cursors
+                .iter_mut()
+                .min_by(|a, b| due(a).total_cmp(&due(b)))?;
+            player.send(Sample {
+                at: due(cursor),
+                event: moved_to(cursor.0, self.event_at(cursor.2).1),
+            })?;
             cursor.2 += 1;
         }
     }
 
     fn event_at(&self, index: usize) -> (f64, &Event) {
         let (at, event) = self.timeline[index % self.timeline.len()];
-        (at + (index / self.timeline.len()) as f64 * self.length, &self.events[event])
+        (
+            at + (index / self.timeline.len()) as f64 * self.length,
+            &self.events[event],
+        )
     }
 
     /// Returns the last event of each kind before `next`, so that every view is there from the
     /// first scrape.
     fn last_of_each_kind(&self, next: usize) -> Vec<&Event> {
         let mut seen = HashSet::new();
-        let before = (next..next + self.timeline.len()).rev().map(|index| self.event_at(index).1);
+        let before = (next..next + self.timeline.len())
+            .rev()
+            .map(|index| self.event_at(index).1);
         let mut events: Vec<_> = before
             .filter(|event| match event {
                 Event::Status { source, .. } => seen.insert((discriminant(*event), Some(*source))),
@@ -112,7 +141,13 @@ impl Playlist {
     /// Its UUID says that it is no real card.
     fn copy_of_gpu(&self, index: u32) -> Gpu {
         let uuid = format!("GPU-00000000-0000-0000-0000-{index:012x}");
-        Gpu { index, uuid, minor: Some(index), pci_bus_id: None, ..self.gpu.clone() }
+        Gpu {
+            index,
+            uuid,
+            minor: Some(index),
+            pci_bus_id: None,
+            ..self.gpu.clone()
+        }
     }
 }
 
@@ -127,7 +162,11 @@ fn moved_to(gpu: &Gpu, event: &Event) -> Event {
             from.device = id;
             from.connection = gpu.index.into();
         }
-        Event::RoleCounters { device, .. } | Event::Status { device: Some(device), .. } => *device = id,
+        Event::RoleCounters { device, .. }
+        | Event::Status {
+            device: Some(device),
+            ..
+        } => *device = id,
         _ => {}
     }
     event

@@ -20,6 +20,11 @@ pub struct Header {
 
 impl Header {
     pub fn new(periods: Periods) -> Self {
-        Self { format: FORMAT.into(), version: VERSION, exporter: env!("CARGO_PKG_VERSION").into(), periods }
+        Self {
+            format: FORMAT.into(),
+            version: VERSION,
+            exporter: env!("CARGO_PKG_VERSION").into(),
+            periods,
+        }
     }
 }

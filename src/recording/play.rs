@@ -30,7 +30,13 @@ impl Player {
     /// Runs `play` on a thread of its own.
     pub fn start(speed: f64, play: impl FnOnce(&Self) + Send + 'static) -> mpsc::Receiver<Sample> {
         let (samples, receiver) = mpsc::channel(QUEUE_CAPACITY);
-        std::thread::spawn(move || play(&Self { samples, started: Instant::now(), speed }));
+        std::thread::spawn(move || {
+            play(&Self {
+                samples,
+                started: Instant::now(),
+                speed,
+            })
+        });
         receiver
     }
 
@@ -43,11 +49,15 @@ impl Player {
 }
 
 /// Reads the whole file first, so that a damaged one is refused before anything is served.
-pub fn replay(path: &Path, pace: Pace) -> Result<(Periods, mpsc::Receiver<Sample>), RecordingError> {
+pub fn replay(
+    path: &Path,
+    pace: Pace,
+) -> Result<(Periods, mpsc::Receiver<Sample>), RecordingError> {
     let mut file = PinnedFile::open(path)?;
     let mut reader = file.read()?;
     let periods = reader.periods();
-    let length = reader.try_fold(0.0, |_, sample| sample.map(|sample| sample.at))? + periods.interval;
+    let length =
+        reader.try_fold(0.0, |_, sample| sample.map(|sample| sample.at))? + periods.interval;
     let samples = Player::start(pace.speed, move |player| {
         for iteration in 0..if pace.once { 1 } else { u32::MAX } {
             match play_once(player, &mut file, f64::from(iteration) * length) {
@@ -65,7 +75,12 @@ fn play_once(player: &Player, file: &mut PinnedFile, start: f64) -> Result<bool,
     let mut received = false;
     for sample in file.read()? {
         let Sample { at, event } = sample?;
-        received = player.send(Sample { at: start + at, event }).is_some();
+        received = player
+            .send(Sample {
+                at: start + at,
+                event,
+            })
+            .is_some();
         if !received {
             break;
         }

@@ -36,7 +36,9 @@ enum Problem {
     Version(u32),
     #[error("its header is damaged: {0}")]
     Header(String),
-    #[error("a replay reads its recording more than once, so it must be a file and not a pipe or a folder")]
+    #[error(
+        "a replay reads its recording more than once, so it must be a file and not a pipe or a folder"
+    )]
     NotAFile,
     #[error("line {line}: {reason}")]
     Line { line: u64, reason: String },
@@ -61,7 +63,10 @@ impl Reader {
         let name = path.display().to_string();
         match File::open(path).and_then(up_to_current_length) {
             Ok(file) => Self::new(name, BufReader::new(file)),
-            Err(error) => Err(RecordingError { name, problem: error.into() }),
+            Err(error) => Err(RecordingError {
+                name,
+                problem: error.into(),
+            }),
         }
     }
 
@@ -89,8 +94,10 @@ impl Reader {
     fn next_sample(&mut self) -> Result<Option<Sample>, Problem> {
         loop {
             self.line += 1;
-            let at_line =
-                |reason: &dyn ToString| Problem::Line { line: self.line, reason: reason.to_string() };
+            let at_line = |reason: &dyn ToString| Problem::Line {
+                line: self.line,
+                reason: reason.to_string(),
+            };
             let (text, whole) = read_line(&mut self.input).map_err(|error| at_line(&error))?;
             if text.trim_ascii().is_empty() {
                 if whole {
@@ -122,7 +129,8 @@ impl Reader {
 
     fn place(&mut self, mut sample: Sample) -> Sample {
         let start = self.end.map_or(0.0, |end| end + self.periods.interval);
-        sample.at = (sample.at + *self.shift.get_or_insert(start - sample.at)).max(self.end.unwrap_or(0.0));
+        sample.at =
+            (sample.at + *self.shift.get_or_insert(start - sample.at)).max(self.end.unwrap_or(0.0));
         self.end = Some(sample.at);
         sample
     }
@@ -135,7 +143,10 @@ impl Iterator for Reader {
         if self.failed {
             return None;
         }
-        let next = self.next_sample().map_err(|problem| RecordingError { name: self.name.clone(), problem });
+        let next = self.next_sample().map_err(|problem| RecordingError {
+            name: self.name.clone(),
+            problem,
+        });
         self.failed = next.is_err();
         next.transpose()
     }
@@ -166,7 +177,10 @@ impl PinnedFile {
         let name = self.name.clone();
         match self.file.rewind().and_then(|()| self.file.try_clone()) {
             Ok(file) => Reader::new(name, BufReader::new(file.take(self.bytes))),
-            Err(error) => Err(RecordingError { name, problem: error.into() }),
+            Err(error) => Err(RecordingError {
+                name,
+                problem: error.into(),
+            }),
         }
     }
 }
@@ -174,10 +188,16 @@ impl PinnedFile {
 /// The file may still be growing, and the decoder takes data after an end for damage.
 fn up_to_current_length(file: File) -> io::Result<impl Read> {
     let metadata = file.metadata()?;
-    Ok(file.take(if metadata.is_file() { metadata.len() } else { u64::MAX }))
+    Ok(file.take(if metadata.is_file() {
+        metadata.len()
+    } else {
+        u64::MAX
+    }))
 }
 
-fn start(mut input: impl BufRead + Send + 'static) -> Result<(Box<dyn BufRead + Send>, Header), Problem> {
+fn start(
+    mut input: impl BufRead + Send + 'static,
+) -> Result<(Box<dyn BufRead + Send>, Header), Problem> {
     let mut input: Box<dyn BufRead + Send> = match input.fill_buf()?.starts_with(&GZIP_MAGIC) {
         true => Box::new(BufReader::new(MultiGzDecoder::new(input))),
         false => Box::new(input),
@@ -192,9 +212,9 @@ fn read_line(input: &mut impl BufRead) -> io::Result<(Vec<u8>, bool)> {
     let mut text = Vec::new();
     match input.take(MAX_LINE_BYTES).read_until(b'\n', &mut text) {
         Err(error) if error.kind() != ErrorKind::UnexpectedEof => Err(error),
-        _ if text.len() as u64 == MAX_LINE_BYTES => {
-            Err(io::Error::other(format!("a line is longer than {MAX_LINE_BYTES} bytes")))
-        }
+        _ if text.len() as u64 == MAX_LINE_BYTES => Err(io::Error::other(format!(
+            "a line is longer than {MAX_LINE_BYTES} bytes"
+        ))),
         _ => {
             let whole = text.ends_with(b"\n");
             Ok((text, whole))
@@ -209,12 +229,15 @@ fn parse_header(text: &[u8]) -> Result<Header, Problem> {
         format: String,
         version: u32,
     }
-    let stamp = serde_json::from_slice::<Stamp>(text).ok().filter(|stamp| stamp.format == FORMAT);
+    let stamp = serde_json::from_slice::<Stamp>(text)
+        .ok()
+        .filter(|stamp| stamp.format == FORMAT);
     let version = stamp.ok_or(Problem::NotARecording)?.version;
     if version != VERSION {
         return Err(Problem::Version(version));
     }
-    let header: Header = serde_json::from_slice(text).map_err(|error| Problem::Header(error.to_string()))?;
+    let header: Header =
+        serde_json::from_slice(text).map_err(|error| Problem::Header(error.to_string()))?;
     if !(0.001..MAX_SECONDS).contains(&header.periods.interval) {
         return Err(Problem::Header("the interval is out of range".into()));
     }

@@ -31,7 +31,11 @@ pub fn summarize(path: &Path) -> Result<Snapshot, RecordingError> {
                 read_this_round.retain(|device| *device == reading.device);
             }
             Event::Trace { from, window } => {
-                history.0.entry(from.device.clone()).or_default().add_kernels(of_trace(window).kernels);
+                history
+                    .0
+                    .entry(from.device.clone())
+                    .or_default()
+                    .add_kernels(of_trace(window).kernels);
             }
             Event::Steps { from, report } => {
                 history
@@ -45,10 +49,17 @@ pub fn summarize(path: &Path) -> Result<Snapshot, RecordingError> {
         store.apply(&sample);
         end = sample.at;
     }
-    let mut snapshot = Snapshot { paused: false, ..store.snapshot(end) };
+    let mut snapshot = Snapshot {
+        paused: false,
+        ..store.snapshot(end)
+    };
     history.observe(snapshot.clone());
     for device in &mut snapshot.gpus {
-        history.0.remove(&device.id()).unwrap_or_default().describe(device);
+        history
+            .0
+            .remove(&device.id())
+            .unwrap_or_default()
+            .describe(device);
     }
     Ok(snapshot)
 }
@@ -84,14 +95,25 @@ impl DeviceHistory {
     fn observe(&mut self, device: Device) {
         self.up |= device.up;
         let readers = [Source::Nvml, Source::Dcgm];
-        let covered: f64 = readers.iter().filter_map(|source| device.sampled_seconds.get(source)).sum();
+        let covered: f64 = readers
+            .iter()
+            .filter_map(|source| device.sampled_seconds.get(source))
+            .sum();
         let weight = covered - std::mem::replace(&mut self.read_seconds, covered);
-        for (means, values) in [(&mut self.fields, device.fields), (&mut self.throttled, device.throttled)] {
+        for (means, values) in [
+            (&mut self.fields, device.fields),
+            (&mut self.throttled, device.throttled),
+        ] {
             for (field, value) in values {
                 *means.entry(field).or_default() += Mean::of(value, weight);
             }
         }
-        self.working.extend(device.sources.into_iter().filter(|(_, health)| health.is_up()));
+        self.working.extend(
+            device
+                .sources
+                .into_iter()
+                .filter(|(_, health)| health.is_up()),
+        );
         self.role_counters.extend(device.role_counters);
         if !device.holders.is_empty() {
             self.holders = device.holders;
@@ -112,16 +134,20 @@ impl DeviceHistory {
                 None => self.kernels.push(kernel),
             }
         }
-        self.kernels.sort_by(|one, other| other.seconds.total_cmp(&one.seconds));
+        self.kernels
+            .sort_by(|one, other| other.seconds.total_cmp(&one.seconds));
         self.kernels.truncate(MAX_TRACKED_KERNELS);
     }
 
     fn describe(self, device: &mut Device) {
         let means = |all: BTreeMap<Field, Mean>| {
-            all.into_iter().filter_map(|(field, mean)| Some((field, mean.value()?)))
+            all.into_iter()
+                .filter_map(|(field, mean)| Some((field, mean.value()?)))
         };
         device.up = self.up;
-        device.fields.extend(means(self.fields).filter(|(field, _)| !field.is_total()));
+        device
+            .fields
+            .extend(means(self.fields).filter(|(field, _)| !field.is_total()));
         device.throttled = means(self.throttled).collect();
         device.sources.extend(self.working);
         device.top_kernels = self.kernels.into_iter().take(TOP_KERNELS).collect();

@@ -16,7 +16,9 @@ struct Counted<W> {
 
 impl<W: Write> Write for Counted<W> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.output.write(bytes).inspect(|&written| self.bytes += written as u64)
+        self.output
+            .write(bytes)
+            .inspect(|&written| self.bytes += written as u64)
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -26,7 +28,9 @@ impl<W: Write> Write for Counted<W> {
 
 impl<W: Write> Writer<W> {
     pub fn new(output: W) -> Self {
-        Self { encoder: GzEncoder::new(Counted { output, bytes: 0 }, Compression::default()) }
+        Self {
+            encoder: GzEncoder::new(Counted { output, bytes: 0 }, Compression::default()),
+        }
     }
 
     /// Writes the header or a sample, with its newline. It is flushed, so a crash or a full disk

@@ -17,7 +17,10 @@ pub struct DeviceId {
 
 impl DeviceId {
     pub fn gpu(uuid: impl Into<String>) -> Self {
-        Self { uuid: uuid.into(), instance: None }
+        Self {
+            uuid: uuid.into(),
+            instance: None,
+        }
     }
 }
 
@@ -39,7 +42,13 @@ impl Gpu {
     /// Returns the GPU itself, then its instances.
     pub fn devices(&self) -> impl Iterator<Item = DeviceId> + '_ {
         let instances = self.instances.iter().map(|instance| Some(instance.id));
-        [None].into_iter().chain(instances).map(|instance| DeviceId { uuid: self.uuid.clone(), instance })
+        [None]
+            .into_iter()
+            .chain(instances)
+            .map(|instance| DeviceId {
+                uuid: self.uuid.clone(),
+                instance,
+            })
     }
 
     /// Returns the device that a `GPU-…` or `MIG-…` UUID names, with or without that prefix.
@@ -48,13 +57,21 @@ impl Gpu {
         if same(&self.uuid) {
             return Some(DeviceId::gpu(&self.uuid));
         }
-        let instance = self.instances.iter().find(|instance| instance.uuids.iter().any(same))?;
-        Some(DeviceId { uuid: self.uuid.clone(), instance: Some(instance.id) })
+        let instance = self
+            .instances
+            .iter()
+            .find(|instance| instance.uuids.iter().any(same))?;
+        Some(DeviceId {
+            uuid: self.uuid.clone(),
+            instance: Some(instance.id),
+        })
     }
 }
 
 fn bare(uuid: &str) -> &str {
-    uuid.strip_prefix("GPU-").or_else(|| uuid.strip_prefix("MIG-")).unwrap_or(uuid)
+    uuid.strip_prefix("GPU-")
+        .or_else(|| uuid.strip_prefix("MIG-"))
+        .unwrap_or(uuid)
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -3,7 +3,9 @@
 use hopper_protocol::{RangeWindow, StepReport, TraceWindow};
 use serde::{Deserialize, Serialize};
 
-use super::{CounterTimeline, CounterWindow, DeviceId, Gpu, Health, Holder, Reading, Rejection, Source};
+use super::{
+    CounterTimeline, CounterWindow, DeviceId, Gpu, Health, Holder, Reading, Rejection, Source,
+};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Sample {

@@ -5,7 +5,9 @@ use std::ops::RangeInclusive;
 use serde::{Deserialize, Serialize};
 
 /// Values are in base units: ratios from 0 to 1, bytes, hertz, watts, joules, seconds, Celsius.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::EnumIter)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::EnumIter,
+)]
 #[serde(rename_all = "snake_case")]
 pub enum Field {
     /// This is the `nvidia-smi` number.
@@ -66,8 +68,9 @@ impl Field {
     pub fn range(self) -> RangeInclusive<f64> {
         use Field::*;
         match self {
-            Utilization | MemoryUtilization | EncoderUtilization | DecoderUtilization | EngineActive
-            | SmActive | SmOccupancy | TensorActive | DramActive | RemapPending | RemapFailed => 0.0..=1.0,
+            Utilization | MemoryUtilization | EncoderUtilization | DecoderUtilization
+            | EngineActive | SmActive | SmOccupancy | TensorActive | DramActive | RemapPending
+            | RemapFailed => 0.0..=1.0,
             PcieTransmit | PcieReceive | NvlinkTransmit | NvlinkReceive => 0.0..=1e13,
             MemoryUsed | MemoryFree | MemoryReserved | MemoryTotal => 0.0..=1e13,
             SmClock | MaxSmClock | MemoryClock => 1e6..=3e10,
@@ -79,9 +82,11 @@ impl Field {
             | ThrottleSoftwareThermal
             | ThrottleHardwareThermal
             | ThrottleHardwarePowerBrake => 0.0..=1e9,
-            EccCorrected | EccUncorrected | RemappedCorrectable | RemappedUncorrectable | PcieReplays => {
-                0.0..=2e9
-            }
+            EccCorrected
+            | EccUncorrected
+            | RemappedCorrectable
+            | RemappedUncorrectable
+            | PcieReplays => 0.0..=2e9,
         }
     }
 }

@@ -24,9 +24,10 @@ impl InitialState {
         let key = match &sample.event {
             Event::Inventory { gpus } => {
                 self.0.retain(|key, _| match key {
-                    Key::Status(_, Some(device)) => {
-                        gpus.iter().flat_map(Gpu::devices).any(|known| known == *device)
-                    }
+                    Key::Status(_, Some(device)) => gpus
+                        .iter()
+                        .flat_map(Gpu::devices)
+                        .any(|known| known == *device),
                     _ => true,
                 });
                 Key::Inventory

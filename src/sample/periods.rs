@@ -45,7 +45,11 @@ impl Periods {
     }
 
     pub fn range_ttl(&self) -> f64 {
-        if self.range > 0.0 { Self::OVERDUE * self.range } else { Self::ON_REQUEST_SECONDS }
+        if self.range > 0.0 {
+            Self::OVERDUE * self.range
+        } else {
+            Self::ON_REQUEST_SECONDS
+        }
     }
 }
 

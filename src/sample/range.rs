@@ -25,7 +25,10 @@ pub const OPERATIONS: [(DataType, &str); 4] = [
     (DataType::Bf16, "sm__ops_path_tensor_src_bf16_dst_fp32.sum"),
     (DataType::Fp8, "sm__ops_path_tensor_src_fp8.sum"),
     (DataType::Fp16, "sm__ops_path_tensor_op_hgmma_src_fp16.sum"),
-    (DataType::Fp16, "sm__ops_path_tensor_op_hmma_src_fp16_dst_fp32.sum"),
+    (
+        DataType::Fp16,
+        "sm__ops_path_tensor_op_hmma_src_fp16_dst_fp32.sum",
+    ),
 ];
 
 pub fn stall_counter(reason: &str) -> String {
@@ -41,7 +44,9 @@ pub fn sets() -> Vec<CounterSet> {
             .collect(),
         traced: false,
     });
-    let operations =
-        OPERATIONS.map(|(_, name)| CounterSet { counters: vec![name.into(), BLOCKS.into()], traced: true });
+    let operations = OPERATIONS.map(|(_, name)| CounterSet {
+        counters: vec![name.into(), BLOCKS.into()],
+        traced: true,
+    });
     stalls.chain(operations).collect()
 }

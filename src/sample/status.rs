@@ -54,15 +54,24 @@ pub enum Health {
 
 impl Health {
     pub fn degraded(reason: impl ToString, remedy: impl ToString) -> Self {
-        Self::Degraded { reason: reason.to_string(), remedy: remedy.to_string() }
+        Self::Degraded {
+            reason: reason.to_string(),
+            remedy: remedy.to_string(),
+        }
     }
 
     pub fn absent(reason: impl ToString, remedy: impl ToString) -> Self {
-        Self::Absent { reason: reason.to_string(), remedy: remedy.to_string() }
+        Self::Absent {
+            reason: reason.to_string(),
+            remedy: remedy.to_string(),
+        }
     }
 
     pub fn broken(reason: impl ToString, remedy: impl ToString) -> Self {
-        Self::Broken { reason: reason.to_string(), remedy: remedy.to_string() }
+        Self::Broken {
+            reason: reason.to_string(),
+            remedy: remedy.to_string(),
+        }
     }
 
     pub fn is_up(&self) -> bool {
@@ -81,7 +90,9 @@ impl Health {
 }
 
 /// This enum says why input was dropped.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, IntoStaticStr)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, IntoStaticStr,
+)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Rejection {

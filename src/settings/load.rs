@@ -29,7 +29,10 @@ impl Default for Settings {
 impl Settings {
     pub fn load(file: Option<&Path>) -> Result<Self, SettingsError> {
         let lossy = |text: std::ffi::OsString| text.to_string_lossy().into_owned();
-        Self::from_layers(file, std::env::vars_os().map(|(name, value)| (lossy(name), lossy(value))))
+        Self::from_layers(
+            file,
+            std::env::vars_os().map(|(name, value)| (lossy(name), lossy(value))),
+        )
     }
 
     fn from_layers(
@@ -40,8 +43,11 @@ impl Settings {
             path: file.map_or("the environment".into(), |path| path.display().to_string()),
             reason: reason.to_string(),
         };
-        let bytes =
-            file.map(std::fs::read).transpose().map_err(|error| unreadable(&error))?.unwrap_or_default();
+        let bytes = file
+            .map(std::fs::read)
+            .transpose()
+            .map_err(|error| unreadable(&error))?
+            .unwrap_or_default();
         // `decode` follows a byte-order mark, which editors on Windows add.
         let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
         if malformed {
@@ -53,12 +59,18 @@ impl Settings {
         let layers = Config::builder()
             .add_source(File::from_str(DEFAULTS, FileFormat::Toml))
             .add_source(File::from_str(&text, FileFormat::Toml))
-            .add_source(Environment::default().separator("__").source(Some(ours.collect())))
+            .add_source(
+                Environment::default()
+                    .separator("__")
+                    .source(Some(ours.collect())),
+            )
             .build()
             .map_err(|error| unreadable(&error))?;
-        let settings: Self = serde_path_to_error::deserialize(layers).map_err(|error| {
-            SettingsError::Invalid { key: error.path().to_string(), reason: error.inner().to_string() }
-        })?;
+        let settings: Self =
+            serde_path_to_error::deserialize(layers).map_err(|error| SettingsError::Invalid {
+                key: error.path().to_string(),
+                reason: error.inner().to_string(),
+            })?;
         settings.check()?;
         Ok(settings)
     }
@@ -69,14 +81,30 @@ impl Settings {
         // GPM gives plausible but wrong values for samples 100 ms apart or less.
         within("interval", self.interval, millis(200), seconds(3600))?;
         within("web.timeout", self.web.timeout, millis(100), seconds(3600))?;
-        within("counters.window", self.counters.window, millis(100), seconds(5))?;
-        within("counters.period", self.counters.period, self.counters.window * 10, DAY)?;
+        within(
+            "counters.window",
+            self.counters.window,
+            millis(100),
+            seconds(5),
+        )?;
+        within(
+            "counters.period",
+            self.counters.period,
+            self.counters.window * 10,
+            DAY,
+        )?;
         within("probe.window", self.probe.window, millis(10), seconds(2))?;
-        within("probe.period", self.probe.period, self.probe.window * 5, DAY)?;
+        within(
+            "probe.period",
+            self.probe.period,
+            self.probe.window * 5,
+            DAY,
+        )?;
         within("range.window", self.range.window, millis(50), seconds(2))?;
-        for (key, period) in
-            [("counters.role_period", self.counters.role_period), ("range.period", self.range.period)]
-        {
+        for (key, period) in [
+            ("counters.role_period", self.counters.role_period),
+            ("range.period", self.range.period),
+        ] {
             if !period.is_zero() {
                 within(key, period, seconds(1), DAY)?;
             }
@@ -100,7 +128,10 @@ impl Settings {
 }
 
 fn invalid(key: &str, reason: impl ToString) -> SettingsError {
-    SettingsError::Invalid { key: key.into(), reason: reason.to_string() }
+    SettingsError::Invalid {
+        key: key.into(),
+        reason: reason.to_string(),
+    }
 }
 
 fn within(key: &str, value: Duration, min: Duration, max: Duration) -> Result<(), SettingsError> {
@@ -108,7 +139,10 @@ fn within(key: &str, value: Duration, min: Duration, max: Duration) -> Result<()
         return Ok(());
     }
     let [value, min, max] = [value, min, max].map(humantime::format_duration);
-    Err(invalid(key, format!("must be from {min} to {max}, not {value}")))
+    Err(invalid(
+        key,
+        format!("must be from {min} to {max}, not {value}"),
+    ))
 }
 
 #[cfg(test)]
@@ -118,7 +152,9 @@ mod tests {
     fn load(file: &str, environment: &[(&str, &str)]) -> Result<Settings, String> {
         let path = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&path, file).unwrap();
-        let environment = environment.iter().map(|(name, value)| (name.to_string(), value.to_string()));
+        let environment = environment
+            .iter()
+            .map(|(name, value)| (name.to_string(), value.to_string()));
         Settings::from_layers(Some(path.path()), environment).map_err(|error| error.to_string())
     }
 
@@ -127,8 +163,14 @@ mod tests {
     fn the_example_file_is_the_defaults() {
         let settings = load(DEFAULTS, &[]).unwrap();
         assert_eq!(settings, load("", &[]).unwrap());
-        assert_eq!((settings.listen.port(), settings.interval.as_secs()), (9410, 5));
-        assert_eq!(settings.probe.socket, Path::new(hopper_protocol::DEFAULT_SOCKET));
+        assert_eq!(
+            (settings.listen.port(), settings.interval.as_secs()),
+            (9410, 5)
+        );
+        assert_eq!(
+            settings.probe.socket,
+            Path::new(hopper_protocol::DEFAULT_SOCKET)
+        );
         assert!(!settings.range.enabled);
     }
 
@@ -140,8 +182,15 @@ mod tests {
             (hopper_protocol::SOCKET_VARIABLE, "/tmp/p.sock"),
             ("HOPPER_EXPORTER_PORT", "tcp://10.0.0.1:9410"),
         ];
-        let settings = load("\u{feff}interval = '9s'\r\n[probe]\r\nperiod = '1m'", &environment).unwrap();
-        assert_eq!((settings.interval.as_secs(), settings.probe.period.as_secs()), (2, 60));
+        let settings = load(
+            "\u{feff}interval = '9s'\r\n[probe]\r\nperiod = '1m'",
+            &environment,
+        )
+        .unwrap();
+        assert_eq!(
+            (settings.interval.as_secs(), settings.probe.period.as_secs()),
+            (2, 60)
+        );
         assert_eq!(settings.probe.socket, Path::new("/tmp/p.sock"));
         assert!(settings.compat.dcgm_names);
     }
@@ -154,12 +203,23 @@ mod tests {
             ("interval = '50ms'", "interval", "from 200ms"),
             ("listen = '9410'", "listen", "socket address"),
             ("[log]\nformat = 'xml'", "log.format", "xml"),
-            ("[web]\nmax_connections = 0", "web.max_connections", "from 1"),
+            (
+                "[web]\nmax_connections = 0",
+                "web.max_connections",
+                "from 1",
+            ),
             ("[counters]\nperiod = '2s'", "counters.period", "from 10s"),
         ] {
             let error = load(file, &[]).unwrap_err();
-            assert!(error.contains(&format!("`{key}`")) && error.contains(reason), "{file}: {error}");
+            assert!(
+                error.contains(&format!("`{key}`")) && error.contains(reason),
+                "{file}: {error}"
+            );
         }
-        assert!(load("", &[("HOPPER__PROBE__PEROID", "1m")]).unwrap_err().contains("probe.peroid"));
+        assert!(
+            load("", &[("HOPPER__PROBE__PEROID", "1m")])
+                .unwrap_err()
+                .contains("probe.peroid")
+        );
     }
 }

@@ -129,7 +129,9 @@ pub struct Compat {
 }
 
 /// TOML and the environment have no null, so an empty string means "not set".
-fn unless_empty<'de, D: Deserializer<'de>, T: From<String>>(input: D) -> Result<Option<T>, D::Error> {
+fn unless_empty<'de, D: Deserializer<'de>, T: From<String>>(
+    input: D,
+) -> Result<Option<T>, D::Error> {
     let text = String::deserialize(input)?;
     Ok((!text.is_empty()).then(|| text.into()))
 }

@@ -64,7 +64,10 @@ pub struct Device {
 
 impl Device {
     pub fn id(&self) -> DeviceId {
-        DeviceId { uuid: self.gpu.uuid.clone(), instance: self.instance.as_ref().map(|instance| instance.id) }
+        DeviceId {
+            uuid: self.gpu.uuid.clone(),
+            instance: self.instance.as_ref().map(|instance| instance.id),
+        }
     }
 
     pub fn view(&self, view: View) -> Option<f64> {
@@ -76,8 +79,13 @@ impl Device {
 impl std::fmt::Display for Device {
     fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
         write!(out, "GPU {}", self.gpu.index)?;
-        self.gpu.name.iter().try_for_each(|name| write!(out, ", {name}"))?;
-        self.instance.iter().try_for_each(|instance| write!(out, ", MIG instance {}", instance.id))
+        self.gpu
+            .name
+            .iter()
+            .try_for_each(|name| write!(out, ", {name}"))?;
+        self.instance
+            .iter()
+            .try_for_each(|instance| write!(out, ", MIG instance {}", instance.id))
     }
 }
 

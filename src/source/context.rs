@@ -40,7 +40,13 @@ impl Context {
     pub fn new(settings: Arc<Settings>) -> (Self, mpsc::Receiver<Sample>) {
         let (samples, receiver) = mpsc::channel(QUEUE_CAPACITY);
         (
-            Self { settings, gate: Gate::default(), started: Instant::now(), samples, node: Arc::default() },
+            Self {
+                settings,
+                gate: Gate::default(),
+                started: Instant::now(),
+                samples,
+                node: Arc::default(),
+            },
             receiver,
         )
     }
@@ -51,26 +57,36 @@ impl Context {
             Event::Inventory { gpus } => {
                 let mut node = self.node();
                 node.gpus.clone_from(gpus);
-                node.uses
-                    .retain(|device, _| gpus.iter().flat_map(Gpu::devices).any(|known| known == *device));
+                node.uses.retain(|device, _| {
+                    gpus.iter()
+                        .flat_map(Gpu::devices)
+                        .any(|known| known == *device)
+                });
             }
             Event::Reading(reading) => {
                 let pids = reading.pids.clone().unwrap_or_default();
                 let sm_active = reading.values.get(&Field::SmActive).copied();
-                self.node().uses.insert(reading.device.clone(), DeviceUsage { pids, sm_active });
+                self.node()
+                    .uses
+                    .insert(reading.device.clone(), DeviceUsage { pids, sm_active });
             }
             _ => {}
         }
-        if let Err(mpsc::error::TrySendError::Full(_)) =
-            self.samples.try_send(Sample { at: self.now(), event })
-        {
+        if let Err(mpsc::error::TrySendError::Full(_)) = self.samples.try_send(Sample {
+            at: self.now(),
+            event,
+        }) {
             tracing::warn!("a sample was dropped: the store is behind");
         }
     }
 
     /// A status stands until the next. The store logs changes, so repeating one costs nothing.
     pub fn status(&self, source: Source, device: Option<&DeviceId>, health: Health) {
-        self.send(Event::Status { source, device: device.cloned(), health });
+        self.send(Event::Status {
+            source,
+            device: device.cloned(),
+            health,
+        });
     }
 
     pub fn reject(&self, source: Source, reason: Rejection) {
@@ -89,7 +105,10 @@ impl Context {
 
     /// Returns whether the driver listed this process on the device at its last reading.
     pub fn runs_on(&self, pid: u32, device: &DeviceId) -> bool {
-        self.node().uses.get(device).is_some_and(|used| used.pids.contains(&pid))
+        self.node()
+            .uses
+            .get(device)
+            .is_some_and(|used| used.pids.contains(&pid))
     }
 
     /// Returns the SM activity at the device's last reading.

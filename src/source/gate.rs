@@ -32,7 +32,8 @@ pub struct Hold {
 
 impl Drop for Hold {
     fn drop(&mut self) {
-        self.gate.change(|state| *state.holds.entry(self.source).or_default() -= 1);
+        self.gate
+            .change(|state| *state.holds.entry(self.source).or_default() -= 1);
     }
 }
 
@@ -44,7 +45,10 @@ impl Gate {
             return None;
         }
         *state.holds.entry(source).or_default() += 1;
-        Some(Hold { gate: self.clone(), source })
+        Some(Hold {
+            gate: self.clone(),
+            source,
+        })
     }
 
     /// Returns false, at once, when the source must let go of the GPUs for a pause or a stop.
@@ -67,8 +71,15 @@ impl Gate {
 
     /// Waits for every hold to be dropped, and names the sources that still have one.
     pub fn wait_released(&self, timeout: Duration) -> Vec<Source> {
-        let state = self.wait(timeout, |state| state.holds.values().any(|&count| count > 0));
-        state.holds.iter().filter(|&(_, &count)| count > 0).map(|(&source, _)| source).collect()
+        let state = self.wait(timeout, |state| {
+            state.holds.values().any(|&count| count > 0)
+        });
+        state
+            .holds
+            .iter()
+            .filter(|&(_, &count)| count > 0)
+            .map(|(&source, _)| source)
+            .collect()
     }
 
     pub fn set_disturbed(&self, uuid: Option<&str>) {
@@ -77,7 +88,9 @@ impl Gate {
 
     /// GPM readings swing while PM sampling is switched on or off. Call this before taking one.
     pub fn wait_undisturbed(&self, uuid: &str, timeout: Duration) {
-        drop(self.wait(timeout, |state| state.disturbed.as_deref() == Some(uuid) && !state.closed()));
+        drop(self.wait(timeout, |state| {
+            state.disturbed.as_deref() == Some(uuid) && !state.closed()
+        }));
     }
 
     fn lock(&self) -> MutexGuard<'_, State> {
@@ -89,7 +102,15 @@ impl Gate {
         self.0.1.notify_all();
     }
 
-    fn wait(&self, timeout: Duration, blocked: impl FnMut(&mut State) -> bool) -> MutexGuard<'_, State> {
-        self.0.1.wait_timeout_while(self.lock(), timeout, blocked).unwrap_or_else(PoisonError::into_inner).0
+    fn wait(
+        &self,
+        timeout: Duration,
+        blocked: impl FnMut(&mut State) -> bool,
+    ) -> MutexGuard<'_, State> {
+        self.0
+            .1
+            .wait_timeout_while(self.lock(), timeout, blocked)
+            .unwrap_or_else(PoisonError::into_inner)
+            .0
     }
 }

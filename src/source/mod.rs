@@ -42,5 +42,10 @@ pub fn start(context: &Context) -> Sources {
     if settings.counters.enabled {
         counters::start(context.clone(), probes.clone(), lease.clone());
     }
-    Sources { range: settings.range.enabled.then(|| range::start(context.clone(), probes, lease)) }
+    Sources {
+        range: settings
+            .range
+            .enabled
+            .then(|| range::start(context.clone(), probes, lease)),
+    }
 }

@@ -22,9 +22,16 @@ pub fn start(context: Context, probes: Probes, lease: Lease) -> Range {
     context.status(
         Source::Range,
         None,
-        Health::absent("no range window has run lately", "run `hopper-exporter range`, or set range.period"),
+        Health::absent(
+            "no range window has run lately",
+            "run `hopper-exporter range`, or set range.period",
+        ),
     );
-    let range = Range { context, probes, lease };
+    let range = Range {
+        context,
+        probes,
+        lease,
+    };
     let scheduled = range.clone();
     let period = range.context.settings.range.period;
     if !period.is_zero() {
@@ -43,10 +50,13 @@ impl Range {
     /// all are done.
     pub fn run(&self) -> Vec<(DeviceId, Health)> {
         let devices: Vec<_> = self.context.gpus().iter().flat_map(Gpu::devices).collect();
-        let open = devices.into_iter().take_while(|_| self.context.gate.is_open());
+        let open = devices
+            .into_iter()
+            .take_while(|_| self.context.gate.is_open());
         open.map(|device| {
             let health = self.run_on(&device);
-            self.context.status(Source::Range, Some(&device), health.clone());
+            self.context
+                .status(Source::Range, Some(&device), health.clone());
             (device, health)
         })
         .collect()
@@ -55,7 +65,11 @@ impl Range {
     fn run_on(&self, device: &DeviceId) -> Health {
         let _lease = self.lease.take(&self.context.gate, &device.uuid);
         let millis = self.context.settings.range.window.as_millis() as u64;
-        let answer = match self.probes.ask(device, |uuid| Request::Range { uuid, millis, sets: sets() }) {
+        let answer = match self.probes.ask(device, |uuid| Request::Range {
+            uuid,
+            millis,
+            sets: sets(),
+        }) {
             Ok(pending) => pending.recv(),
             Err(reason) => {
                 return Health::absent(
@@ -65,9 +79,15 @@ impl Range {
             }
         };
         let Ok(answer) = answer else {
-            return Health::broken("the probe went away during the window", "check the workload's log");
+            return Health::broken(
+                "the probe went away during the window",
+                "check the workload's log",
+            );
         };
-        answer.events.into_iter().for_each(|event| self.context.send(event));
+        answer
+            .events
+            .into_iter()
+            .for_each(|event| self.context.send(event));
         match answer.failures.into_iter().next() {
             Some((_, reason)) => Health::broken(
                 reason,

@@ -16,10 +16,16 @@ pub fn listen(path: &Path, mode: u32) -> io::Result<UnixListener> {
     }
     if let Ok(found) = fs::symlink_metadata(path) {
         if !found.file_type().is_socket() {
-            return Err(io::Error::new(ErrorKind::AlreadyExists, "a file that is no socket is in the way"));
+            return Err(io::Error::new(
+                ErrorKind::AlreadyExists,
+                "a file that is no socket is in the way",
+            ));
         }
         if UnixStream::connect(path).is_ok() {
-            return Err(io::Error::new(ErrorKind::AddrInUse, "another daemon listens there"));
+            return Err(io::Error::new(
+                ErrorKind::AddrInUse,
+                "another daemon listens there",
+            ));
         }
         fs::remove_file(path)?;
     }

@@ -10,8 +10,8 @@ use super::readings::{Checked, Totals};
 use super::traces::Traces;
 use crate::kernel::Role;
 use crate::sample::{
-    CounterTimeline, CounterWindow, DeviceId, Health, Holder, Periods, Pod, Reading, Rejection, Sender,
-    Source,
+    CounterTimeline, CounterWindow, DeviceId, Health, Holder, Periods, Pod, Reading, Rejection,
+    Sender, Source,
 };
 use crate::snapshot::{Device, Xid};
 use crate::view::{TraceTotals, TraceViews, View, Views, measured, of_trace};
@@ -46,15 +46,28 @@ impl DeviceState {
         let checked = self.field_totals.check(reading, at);
         let dropped = checked.dropped;
         // The first reading follows no other, and its ratios still need a weight.
-        let weight = if reading.seconds > 0.0 { reading.seconds } else { f64::EPSILON };
+        let weight = if reading.seconds > 0.0 {
+            reading.seconds
+        } else {
+            f64::EPSILON
+        };
         let views = measured::of_reading(&checked.fields, weight);
         self.view_totals.merge(&views);
-        self.view_totals.merge(&measured::occupancy_of_limit(&views, &self.traces.current_views(at)));
-        self.reading.set((checked, views), at + periods.reading_ttl());
+        self.view_totals.merge(&measured::occupancy_of_limit(
+            &views,
+            &self.traces.current_views(at),
+        ));
+        self.reading
+            .set((checked, views), at + periods.reading_ttl());
         in_range(dropped == 0)
     }
 
-    pub fn take_counters(&mut self, window: &CounterWindow, at: f64, periods: &Periods) -> IngestResult {
+    pub fn take_counters(
+        &mut self,
+        window: &CounterWindow,
+        at: f64,
+        periods: &Periods,
+    ) -> IngestResult {
         in_range((0.0..=MAX_SECONDS).contains(&window.held_seconds))?;
         self.count_seconds(Source::Counters, window.seconds)?;
         *self.held_seconds.get_or_insert(0.0) += window.held_seconds;
@@ -62,7 +75,8 @@ impl DeviceState {
         values.retain(|counter, value| (0.0..=counter.max_value()).contains(value));
         let views = measured::of_counters(&values, window.seconds);
         self.view_totals.merge(&self.beyond_reading(&views, at));
-        self.counters.set(views, at + periods.counters_ttl(window.held_seconds));
+        self.counters
+            .set(views, at + periods.counters_ttl(window.held_seconds));
         in_range(values.len() == window.values.len())
     }
 
@@ -76,13 +90,16 @@ impl DeviceState {
     ) -> IngestResult {
         in_range(views.totals.is_possible())?;
         self.count_seconds(Source::Probe, views.totals.sampled_seconds)?;
-        self.traces.take(from.connection, pod, views, at, periods.trace_ttl());
+        self.traces
+            .take(from.connection, pod, views, at, periods.trace_ttl());
         Ok(())
     }
 
     pub fn take_range(&mut self, window: &RangeWindow, at: f64, periods: &Periods) -> IngestResult {
         self.count_seconds(Source::Range, window.duration_ns as f64 / 1e9)?;
-        self.range.get_or_insert_default().take(window, at + periods.range_ttl());
+        self.range
+            .get_or_insert_default()
+            .take(window, at + periods.range_ttl());
         Ok(())
     }
 
@@ -93,8 +110,10 @@ impl DeviceState {
         at: f64,
         periods: &Periods,
     ) -> IngestResult {
-        self.roles
-            .set(measured::of_roles(counters, window, &of_trace(window).roles), at + periods.roles_ttl());
+        self.roles.set(
+            measured::of_roles(counters, window, &of_trace(window).roles),
+            at + periods.roles_ttl(),
+        );
         Ok(())
     }
 
@@ -103,7 +122,10 @@ impl DeviceState {
             return Err(Rejection::TooManySeries);
         }
         let xid = self.xids.entry(code).or_default();
-        *xid = Xid { count: xid.count + 1, last_unix_seconds: unix_seconds };
+        *xid = Xid {
+            count: xid.count + 1,
+            last_unix_seconds: unix_seconds,
+        };
         Ok(())
     }
 
@@ -132,9 +154,12 @@ impl DeviceState {
         let current = |trace: &TraceTotals| !idle || trace.all.launches == 0;
         let trace = self.traces.current(now, None).filter(current);
         let mut holders = self.traces.pods(id, holders, now);
-        holders.iter_mut().for_each(|holder| holder.trace = holder.trace.take().filter(current));
-        let agrees =
-            |counters: &&Views| views.get(View::SmActive).is_none() || measured::is_idle(counters) == idle;
+        holders
+            .iter_mut()
+            .for_each(|holder| holder.trace = holder.trace.take().filter(current));
+        let agrees = |counters: &&Views| {
+            views.get(View::SmActive).is_none() || measured::is_idle(counters) == idle
+        };
         if let Some(counters) = self.counters.get(now).filter(agrees) {
             views.merge(&self.beyond_reading(counters, now));
         }
@@ -149,17 +174,30 @@ impl DeviceState {
         let runs_kernels = trace.as_ref().is_some_and(|trace| trace.all.launches > 0);
         Device {
             up: reading.is_some(),
-            fields: reading.map(|(checked, _)| checked.fields.clone()).unwrap_or_default(),
-            throttled: reading.map(|(checked, _)| checked.throttled.clone()).unwrap_or_default(),
+            fields: reading
+                .map(|(checked, _)| checked.fields.clone())
+                .unwrap_or_default(),
+            throttled: reading
+                .map(|(checked, _)| checked.throttled.clone())
+                .unwrap_or_default(),
             views: views.values(),
             view_totals,
             sampled_seconds: self.sampled_seconds.clone(),
             counters_held_seconds: self.held_seconds,
             trace,
             trace_totals: self.traces.totals.clone(),
-            top_kernels: if runs_kernels { self.traces.top_kernels(now) } else { Vec::new() },
+            top_kernels: if runs_kernels {
+                self.traces.top_kernels(now)
+            } else {
+                Vec::new()
+            },
             holders,
-            role_counters: self.roles.get(now).filter(|_| runs_kernels).cloned().unwrap_or_default(),
+            role_counters: self
+                .roles
+                .get(now)
+                .filter(|_| runs_kernels)
+                .cloned()
+                .unwrap_or_default(),
             range: self.range.as_ref().map(|range| range.snapshot(now)),
             xids: self.xids.clone(),
             ..Device::default()
@@ -183,5 +221,9 @@ impl DeviceState {
 }
 
 fn in_range(holds: bool) -> IngestResult {
-    if holds { Ok(()) } else { Err(Rejection::OutOfRange) }
+    if holds {
+        Ok(())
+    } else {
+        Err(Rejection::OutOfRange)
+    }
 }

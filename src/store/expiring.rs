@@ -18,12 +18,18 @@ impl<T> Expiring<T> {
     }
 
     pub fn get(&self, now: f64) -> Option<&T> {
-        self.0.as_ref().filter(|(_, until)| now <= *until).map(|(value, _)| value)
+        self.0
+            .as_ref()
+            .filter(|(_, until)| now <= *until)
+            .map(|(value, _)| value)
     }
 
     /// Returns when the value expires, unless it has.
     pub fn until(&self, now: f64) -> Option<f64> {
-        self.0.as_ref().map(|(_, until)| *until).filter(|&until| now <= until)
+        self.0
+            .as_ref()
+            .map(|(_, until)| *until)
+            .filter(|&until| now <= until)
     }
 
     /// There was a value, and nothing came to replace it.

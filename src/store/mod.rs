@@ -11,7 +11,9 @@ use std::collections::BTreeMap;
 
 use self::device::{DeviceState, IngestResult};
 use self::expiring::Expiring;
-use crate::sample::{DeviceId, Event, Gpu, Health, Holder, Periods, Rejection, Sample, Sender, Source};
+use crate::sample::{
+    DeviceId, Event, Gpu, Health, Holder, Periods, Rejection, Sample, Sender, Source,
+};
 use crate::snapshot::{Device, Snapshot};
 use crate::view::{TraceViews, of_steps, of_trace};
 
@@ -50,10 +52,19 @@ impl Store {
                     state.take_reading(reading, at, &periods)
                 });
             }
-            Event::Xid { uuid, code, unix_seconds } => {
-                let source =
-                    if self.statuses.contains_key(&Source::Dcgm) { Source::Dcgm } else { Source::Nvml };
-                self.on_device(source, &DeviceId::gpu(uuid), |state| state.take_xid(*code, *unix_seconds));
+            Event::Xid {
+                uuid,
+                code,
+                unix_seconds,
+            } => {
+                let source = if self.statuses.contains_key(&Source::Dcgm) {
+                    Source::Dcgm
+                } else {
+                    Source::Nvml
+                };
+                self.on_device(source, &DeviceId::gpu(uuid), |state| {
+                    state.take_xid(*code, *unix_seconds)
+                });
             }
             Event::Counters(window) => {
                 self.on_device(Source::Counters, &DeviceId::gpu(&window.uuid), |state| {
@@ -61,25 +72,40 @@ impl Store {
                 });
             }
             Event::Trace { from, window } => self.take_trace(from, of_trace(window), at),
-            Event::Steps { from, report } => self.take_trace(from, of_steps(report, self.periods.probe), at),
-            Event::Range { from, window } => {
-                self.on_device(Source::Range, &from.device, |state| state.take_range(window, at, &periods));
+            Event::Steps { from, report } => {
+                self.take_trace(from, of_steps(report, self.periods.probe), at)
             }
-            Event::RoleCounters { device, counters, window } => {
+            Event::Range { from, window } => {
+                self.on_device(Source::Range, &from.device, |state| {
+                    state.take_range(window, at, &periods)
+                });
+            }
+            Event::RoleCounters {
+                device,
+                counters,
+                window,
+            } => {
                 self.on_device(Source::Counters, device, |state| {
                     state.take_roles(counters, window, at, &periods)
                 });
             }
             Event::ProbeGone { connection } => {
-                self.devices.values_mut().for_each(|state| state.traces.forget_process(*connection));
+                self.devices
+                    .values_mut()
+                    .for_each(|state| state.traces.forget_process(*connection));
             }
             Event::Pods { holders } => {
-                self.holders.set(holders.clone(), at + periods.reading_ttl());
-                self.devices.iter_mut().for_each(|(id, state)| state.traces.keep_pods(id, holders));
+                self.holders
+                    .set(holders.clone(), at + periods.reading_ttl());
+                self.devices
+                    .iter_mut()
+                    .for_each(|(id, state)| state.traces.keep_pods(id, holders));
             }
-            Event::Status { source, device, health } => {
-                self.take_status(*source, device.as_ref(), health, at)
-            }
+            Event::Status {
+                source,
+                device,
+                health,
+            } => self.take_status(*source, device.as_ref(), health, at),
             Event::Rejected { source, reason } => self.reject(*source, *reason),
             Event::Paused { paused } => self.paused = *paused,
         }
@@ -87,11 +113,18 @@ impl Store {
 
     pub fn snapshot(&self, now: f64) -> Snapshot {
         let holders = self.holders.get(now).map_or(&[][..], Vec::as_slice);
-        let gpus: Vec<_> = self.gpus.iter().flat_map(|gpu| self.devices_of(gpu, holders, now)).collect();
+        let gpus: Vec<_> = self
+            .gpus
+            .iter()
+            .flat_map(|gpu| self.devices_of(gpu, holders, now))
+            .collect();
         let mut sources = self.statuses.clone();
         for (&source, health) in &mut sources {
             let mut on_devices = gpus.iter().filter_map(|device| device.sources.get(&source));
-            if let Some(best) = on_devices.clone().find(|health| health.is_up()).or_else(|| on_devices.next())
+            if let Some(best) = on_devices
+                .clone()
+                .find(|health| health.is_up())
+                .or_else(|| on_devices.next())
             {
                 health.clone_from(best);
             }
@@ -126,7 +159,11 @@ impl Store {
             let state = self.devices.get(&id)?;
             let mut device = state.snapshot(&id, holders, now);
             device.gpu = gpu.clone();
-            device.instance = gpu.instances.iter().find(|instance| Some(instance.id) == id.instance).cloned();
+            device.instance = gpu
+                .instances
+                .iter()
+                .find(|instance| Some(instance.id) == id.instance)
+                .cloned();
             device.sources = self
                 .statuses
                 .iter()
@@ -144,7 +181,11 @@ impl Store {
                 "run `hopper-exporter resume`, or wait for the pause to expire",
             );
         }
-        let health = state.statuses.get(&source).and_then(|own| own.get(now)).unwrap_or(node);
+        let health = state
+            .statuses
+            .get(&source)
+            .and_then(|own| own.get(now))
+            .unwrap_or(node);
         if health.is_up() && state.is_overdue(source, now) {
             return Health::broken(
                 "its last sample is overdue",
@@ -163,7 +204,9 @@ impl Store {
     fn take_trace(&mut self, from: &Sender, views: TraceViews, at: f64) {
         let pod = traces::pod_of(from, self.holders.get(at).map_or(&[], Vec::as_slice));
         let periods = self.periods;
-        self.on_device(Source::Probe, &from.device, |state| state.take_trace(from, pod, views, at, &periods));
+        self.on_device(Source::Probe, &from.device, |state| {
+            state.take_trace(from, pod, views, at, &periods)
+        });
     }
 
     fn take_inventory(&mut self, gpus: &[Gpu]) {
@@ -177,14 +220,22 @@ impl Store {
             let mut gpu = gpu.clone();
             gpu.instances.sort_by_key(|instance| instance.id);
             gpu.instances.dedup_by_key(|instance| instance.id);
-            self.devices.extend(gpu.devices().map(|id| (id.clone(), old.remove(&id).unwrap_or_default())));
+            self.devices.extend(
+                gpu.devices()
+                    .map(|id| (id.clone(), old.remove(&id).unwrap_or_default())),
+            );
             self.gpus.push(gpu);
         }
     }
 
     fn take_status(&mut self, source: Source, device: Option<&DeviceId>, health: &Health, at: f64) {
         // Nothing follows up on a range window, so its outcome goes with its values.
-        let until = at + if source == Source::Range { self.periods.range_ttl() } else { f64::INFINITY };
+        let until = at
+            + if source == Source::Range {
+                self.periods.range_ttl()
+            } else {
+                f64::INFINITY
+            };
         let before = match device.map(|id| self.devices.get_mut(id)) {
             None => self.statuses.insert(source, health.clone()),
             Some(Some(state)) => state
@@ -194,7 +245,9 @@ impl Store {
             Some(None) => return,
         };
         let changed = before.as_ref() != Some(health);
-        self.statuses.entry(source).or_insert_with(|| health.clone());
+        self.statuses
+            .entry(source)
+            .or_insert_with(|| health.clone());
         if changed && !self.replay {
             let uuid = device.map(|id| id.uuid.as_str());
             let instance = device.and_then(|id| id.instance);
@@ -224,6 +277,11 @@ impl Store {
     }
 
     fn reject(&mut self, source: Source, reason: Rejection) {
-        *self.rejected.entry(source).or_default().entry(reason).or_default() += 1;
+        *self
+            .rejected
+            .entry(source)
+            .or_default()
+            .entry(reason)
+            .or_default() += 1;
     }
 }

@@ -24,14 +24,19 @@ impl RangeState {
             *self.totals.stall_totals.entry(reason.into()).or_default() += mean;
         }
         if let Some(operations) = views.operations {
-            self.work.insert(operations.counter, Expiring::new(operations.work, until));
+            self.work
+                .insert(operations.counter, Expiring::new(operations.work, until));
             *self.totals.operations.entry(operations.kind).or_default() += operations.executed;
         }
         self.totals.pause_seconds += window.pause_ns as f64 / 1e9;
     }
 
     pub fn snapshot(&self, now: f64) -> Range {
-        let passes: Vec<_> = self.work.values().filter_map(|work| *work.get(now)?).collect();
+        let passes: Vec<_> = self
+            .work
+            .values()
+            .filter_map(|work| *work.get(now)?)
+            .collect();
         let fill = counted_fill(&passes);
         Range {
             stalls: self

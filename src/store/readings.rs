@@ -37,17 +37,33 @@ impl Totals {
                 throttled.insert(field, rate.min(1.0));
             }
         }
-        Checked { fields, throttled, dropped }
+        Checked {
+            fields,
+            throttled,
+            dropped,
+        }
     }
 
     /// A total that fell has restarted. It is served as it stood, and grows from there.
     fn advance(&mut self, field: Field, raw: f64, at: f64) -> Total {
         let total = match self.0.get(&field) {
-            None => Total { raw, served: raw, at, rate: None },
+            None => Total {
+                raw,
+                served: raw,
+                at,
+                rate: None,
+            },
             Some(last) => {
                 let growth = Some(raw - last.raw).filter(|&growth| growth >= 0.0);
-                let rate = growth.filter(|_| at > last.at).map(|growth| growth / (at - last.at));
-                Total { raw, served: last.served + growth.unwrap_or(0.0), at, rate }
+                let rate = growth
+                    .filter(|_| at > last.at)
+                    .map(|growth| growth / (at - last.at));
+                Total {
+                    raw,
+                    served: last.served + growth.unwrap_or(0.0),
+                    at,
+                    rate,
+                }
             }
         };
         self.0.insert(field, total);

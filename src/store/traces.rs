@@ -34,25 +34,60 @@ struct Process {
 /// Returns the holder that a probe's process runs in. Where UIDs are not known, a device's only
 /// holder is taken for it.
 pub fn pod_of(from: &Sender, holders: &[Holder]) -> Option<Pod> {
-    let pods: Vec<_> =
-        holders.iter().filter(|holder| holder.device == from.device).map(|holder| &holder.pod).collect();
-    let by_uid = pods.iter().find(|pod| pod.uid.is_some() && pod.uid == from.pod_uid);
-    let only = pods.first().filter(|first| pods.iter().all(|pod| pod == *first));
-    by_uid.or(only.filter(|pod| pod.uid.is_none() || from.pod_uid.is_none())).map(|&pod| pod.clone())
+    let pods: Vec<_> = holders
+        .iter()
+        .filter(|holder| holder.device == from.device)
+        .map(|holder| &holder.pod)
+        .collect();
+    let by_uid = pods
+        .iter()
+        .find(|pod| pod.uid.is_some() && pod.uid == from.pod_uid);
+    let only = pods
+        .first()
+        .filter(|first| pods.iter().all(|pod| pod == *first));
+    by_uid
+        .or(only.filter(|pod| pod.uid.is_none() || from.pod_uid.is_none()))
+        .map(|&pod| pod.clone())
 }
 
 impl Traces {
-    pub fn take(&mut self, connection: u64, pod: Option<Pod>, views: TraceViews, at: f64, ttl: f64) {
-        let TraceViews { totals, mut kernels, damaged, .. } = views;
+    pub fn take(
+        &mut self,
+        connection: u64,
+        pod: Option<Pod>,
+        views: TraceViews,
+        at: f64,
+        ttl: f64,
+    ) {
+        let TraceViews {
+            totals,
+            mut kernels,
+            damaged,
+            ..
+        } = views;
         let pod = pod.as_ref().map(key);
         self.totals.get_or_insert_default().merge(&totals);
         if let Some(pod) = &pod {
-            self.pod_totals.entry(pod.clone()).or_default().merge(&totals);
+            self.pod_totals
+                .entry(pod.clone())
+                .or_default()
+                .merge(&totals);
         }
         kernels.truncate(TOP_KERNELS);
         kernels.shrink_to_fit();
         self.processes.retain(|_, process| !process.has_expired(at));
-        self.processes.insert(connection, Expiring::new(Process { pod, totals, kernels, damaged }, at + ttl));
+        self.processes.insert(
+            connection,
+            Expiring::new(
+                Process {
+                    pod,
+                    totals,
+                    kernels,
+                    damaged,
+                },
+                at + ttl,
+            ),
+        );
     }
 
     pub fn forget_process(&mut self, connection: u64) {
@@ -61,12 +96,16 @@ impl Traces {
 
     pub fn keep_pods(&mut self, device: &DeviceId, holders: &[Holder]) {
         self.pod_totals.retain(|pod, _| {
-            holders.iter().any(|holder| holder.device == *device && key(&holder.pod) == *pod)
+            holders
+                .iter()
+                .any(|holder| holder.device == *device && key(&holder.pod) == *pod)
         });
     }
 
     pub fn expiries(&self, now: f64) -> impl Iterator<Item = f64> {
-        self.processes.values().filter_map(move |process| process.until(now))
+        self.processes
+            .values()
+            .filter_map(move |process| process.until(now))
     }
 
     pub fn is_overdue(&self, now: f64) -> bool {
@@ -80,18 +119,26 @@ impl Traces {
     /// Adds up the windows that have not expired: all of them, or one pod's.
     pub fn current(&self, now: f64, pod: Option<&PodKey>) -> Option<TraceTotals> {
         let mut sum: Option<TraceTotals> = None;
-        for process in self.fresh(now).filter(|process| pod.is_none() || process.pod.as_ref() == pod) {
+        for process in self
+            .fresh(now)
+            .filter(|process| pod.is_none() || process.pod.as_ref() == pod)
+        {
             sum.get_or_insert_default().merge(&process.totals);
         }
         sum
     }
 
     pub fn current_views(&self, now: f64) -> Views {
-        self.current(now, None).map(|trace| trace.all.views).unwrap_or_default()
+        self.current(now, None)
+            .map(|trace| trace.all.views)
+            .unwrap_or_default()
     }
 
     pub fn top_kernels(&self, now: f64) -> Vec<KernelSummary> {
-        let mut kernels: Vec<_> = self.fresh(now).flat_map(|process| &process.kernels).collect();
+        let mut kernels: Vec<_> = self
+            .fresh(now)
+            .flat_map(|process| &process.kernels)
+            .collect();
         kernels.sort_by(|a, b| b.seconds.total_cmp(&a.seconds));
         kernels.into_iter().take(TOP_KERNELS).cloned().collect()
     }
@@ -99,12 +146,14 @@ impl Traces {
     pub fn pods(&self, device: &DeviceId, holders: &[Holder], now: f64) -> Vec<PodUse> {
         let mut pods = BTreeMap::new();
         for holder in holders.iter().filter(|holder| holder.device == *device) {
-            let pod = pods.entry(key(&holder.pod)).or_insert_with_key(|key| PodUse {
-                pod: holder.pod.clone(),
-                containers: Vec::new(),
-                trace: self.current(now, Some(key)),
-                trace_totals: self.pod_totals.get(key).cloned(),
-            });
+            let pod = pods
+                .entry(key(&holder.pod))
+                .or_insert_with_key(|key| PodUse {
+                    pod: holder.pod.clone(),
+                    containers: Vec::new(),
+                    trace: self.current(now, Some(key)),
+                    trace_totals: self.pod_totals.get(key).cloned(),
+                });
             if !pod.containers.contains(&holder.container) {
                 pod.containers.push(holder.container.clone());
             }
@@ -113,6 +162,8 @@ impl Traces {
     }
 
     fn fresh(&self, now: f64) -> impl Iterator<Item = &Process> {
-        self.processes.values().filter_map(move |process| process.get(now))
+        self.processes
+            .values()
+            .filter_map(move |process| process.get(now))
     }
 }

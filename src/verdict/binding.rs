@@ -55,12 +55,17 @@ pub fn find(facts: &Facts) -> Option<Binding> {
     if is_idle(facts)? {
         return Some(Binding::Nothing);
     }
-    throttle(facts).or_else(|| waiting(facts)).or_else(|| ceiling(facts))
+    throttle(facts)
+        .or_else(|| waiting(facts))
+        .or_else(|| ceiling(facts))
 }
 
 /// The driver's readings are newer than a trace window, so any sign of work in them counts.
 fn is_idle(facts: &Facts) -> Option<bool> {
-    let activity = [facts.utilization, facts.sm_active, facts.busy].into_iter().flatten().reduce(f64::max)?;
+    let activity = [facts.utilization, facts.sm_active, facts.busy]
+        .into_iter()
+        .flatten()
+        .reduce(f64::max)?;
     Some(activity < IDLE)
 }
 
@@ -75,7 +80,11 @@ fn throttle(facts: &Facts) -> Option<Binding> {
 fn waiting(facts: &Facts) -> Option<Binding> {
     let gap = facts.gap()?;
     let collectives = facts.collectives.unwrap_or(0.0);
-    let larger = if collectives > gap { Binding::Collectives } else { Binding::Gaps };
+    let larger = if collectives > gap {
+        Binding::Collectives
+    } else {
+        Binding::Gaps
+    };
     (gap.max(collectives) >= DOMINANT).then_some(larger)
 }
 
@@ -84,14 +93,27 @@ fn ceiling(facts: &Facts) -> Option<Binding> {
     let dram = facts.dram?;
     let busy = facts.busy.unwrap_or(1.0);
     if tensor.max(dram) >= LOADED * busy {
-        return Some(if dram >= tensor { Binding::Bandwidth } else { Binding::TensorCores });
+        return Some(if dram >= tensor {
+            Binding::Bandwidth
+        } else {
+            Binding::TensorCores
+        });
     }
     if facts.sm_active? < SPARSE * busy {
-        let linked = facts.nvlink_bytes_per_second.is_some_and(|rate| rate >= NVLINK_IN_USE);
+        let linked = facts
+            .nvlink_bytes_per_second
+            .is_some_and(|rate| rate >= NVLINK_IN_USE);
         let unseen = linked && facts.collectives.is_none();
-        return Some(if unseen { Binding::LikelyCollectives } else { Binding::Launches });
+        return Some(if unseen {
+            Binding::LikelyCollectives
+        } else {
+            Binding::Launches
+        });
     }
-    if facts.sm_throughput.is_some_and(|throughput| throughput >= MOSTLY * busy) {
+    if facts
+        .sm_throughput
+        .is_some_and(|throughput| throughput >= MOSTLY * busy)
+    {
         return Some(Binding::OtherPipes);
     }
     (facts.long_scoreboard? >= MOSTLY).then_some(Binding::Latency)

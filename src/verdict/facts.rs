@@ -42,8 +42,9 @@ impl Facts {
         let throttled = |field| device.throttled.get(&field).copied();
         let busy = busy(device);
         let trace = device.trace.as_ref();
-        let time_in =
-            |seconds: fn(&TraceTotals) -> f64| Some(busy? * ratio(seconds(trace?), trace?.all.seconds)?);
+        let time_in = |seconds: fn(&TraceTotals) -> f64| {
+            Some(busy? * ratio(seconds(trace?), trace?.all.seconds)?)
+        };
         let slowdowns = [
             Field::ThrottleSoftwareThermal,
             Field::ThrottleHardwareThermal,
@@ -60,11 +61,18 @@ impl Facts {
             fill: fill(device),
             wave_efficiency: device.view(View::WaveEfficiency),
             collectives: time_in(|trace| {
-                trace.by_role.get(&Role::Collective).map_or(0.0, |role| role.seconds)
+                trace
+                    .by_role
+                    .get(&Role::Collective)
+                    .map_or(0.0, |role| role.seconds)
             }),
             glue: time_in(|trace| {
                 let families = [Family::Norm, Family::Elementwise];
-                families.iter().filter_map(|family| trace.by_family.get(family)).map(|one| one.seconds).sum()
+                families
+                    .iter()
+                    .filter_map(|family| trace.by_family.get(family))
+                    .map(|one| one.seconds)
+                    .sum()
             }),
             rows_per_step: trace.and_then(TraceTotals::rows_per_step),
             nvlink_bytes_per_second: field(Field::NvlinkTransmit),
@@ -84,17 +92,27 @@ impl Facts {
 /// active contradicts is from other work.
 fn busy(device: &Device) -> Option<f64> {
     let floor = device.view(View::SmActive).unwrap_or(0.0);
-    let driver = device.fields.get(&Field::EngineActive).copied().or(device.view(View::GpuUtilization));
+    let driver = device
+        .fields
+        .get(&Field::EngineActive)
+        .copied()
+        .or(device.view(View::GpuUtilization));
     let probe = device.view(View::KernelGap).map(|gap| 1.0 - gap);
-    let lowest =
-        driver.into_iter().chain(probe).filter(|&busy| busy >= floor * AGREEMENT).reduce(f64::min)?;
+    let lowest = driver
+        .into_iter()
+        .chain(probe)
+        .filter(|&busy| busy >= floor * AGREEMENT)
+        .reduce(f64::min)?;
     Some(lowest.max(floor))
 }
 
 /// The fill is weighted by operations, as tensor activity is. The view is weighted by time, which
 /// would charge a prefill's tensor work with the padding of the decode steps around it.
 fn fill(device: &Device) -> Option<f64> {
-    if device.view(View::FragmentFillKnown).is_some_and(|known| known < MIN_FILL_KNOWN) {
+    if device
+        .view(View::FragmentFillKnown)
+        .is_some_and(|known| known < MIN_FILL_KNOWN)
+    {
         return None;
     }
     let all = device.trace.as_ref().map(|trace| &trace.all);

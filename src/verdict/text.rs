@@ -21,7 +21,9 @@ pub fn summary(binding: Binding) -> &'static str {
         Binding::LikelyCollectives => {
             "Kernels that use few SMs run while NVLink carries data. They are most likely collectives."
         }
-        Binding::Launches => "The kernels are too small to fill the GPU, so their number sets the pace.",
+        Binding::Launches => {
+            "The kernels are too small to fill the GPU, so their number sets the pace."
+        }
         Binding::Bandwidth => "Moving weights and cache from DRAM sets the pace.",
         Binding::Latency => "Warps wait for memory, though DRAM has bandwidth to spare.",
         Binding::TensorCores => "The tensor cores set the pace.",
@@ -30,7 +32,8 @@ pub fn summary(binding: Binding) -> &'static str {
 }
 
 pub fn evidence(binding: Binding, facts: &Facts) -> Vec<String> {
-    let say = |share: Option<f64>, text: &str| share.map(|share| text.replace("{}", &percent(share)));
+    let say =
+        |share: Option<f64>, text: &str| share.map(|share| text.replace("{}", &percent(share)));
     let throttling = |share: Option<f64>| share.filter(|&share| share >= THROTTLING);
     let smi = say(facts.utilization, "nvidia-smi reads {}.");
     let busy = say(facts.busy, "A kernel runs {} of the time.");
@@ -38,12 +41,23 @@ pub fn evidence(binding: Binding, facts: &Facts) -> Vec<String> {
     let dram = say(facts.dram, "DRAM runs at {} of its peak.");
     let tensor = say(facts.tensor, "The tensor cores are busy {} of the time.");
     let throughput = say(facts.sm_throughput, "SM throughput is {} of its peak.");
-    let stalls = say(facts.long_scoreboard, "Warps spend {} of their cycles waiting for memory.");
+    let stalls = say(
+        facts.long_scoreboard,
+        "Warps spend {} of their cycles waiting for memory.",
+    );
     let clock = say(facts.clock, "The SM clock is at {} of its maximum.");
-    let capped = say(throttling(facts.power_capped), "The power limit holds the clocks down {} of the time.");
-    let slowed = say(throttling(facts.slowed), "Heat or the power brake holds them down {} of the time.");
+    let capped = say(
+        throttling(facts.power_capped),
+        "The power limit holds the clocks down {} of the time.",
+    );
+    let slowed = say(
+        throttling(facts.slowed),
+        "Heat or the power brake holds them down {} of the time.",
+    );
     let collectives = say(facts.collectives, "Collective kernels take {} of the time.");
-    let nvlink = facts.nvlink_bytes_per_second.map(|rate| format!("NVLink sends {:.1} GB/s.", rate / 1e9));
+    let nvlink = facts
+        .nvlink_bytes_per_second
+        .map(|rate| format!("NVLink sends {:.1} GB/s.", rate / 1e9));
     let chosen = match binding {
         Binding::Nothing => vec![busy, active],
         Binding::Slowdown | Binding::PowerLimit => vec![clock, slowed, capped],
@@ -59,7 +73,9 @@ pub fn evidence(binding: Binding, facts: &Facts) -> Vec<String> {
 
 pub fn notes(binding: Binding, facts: &Facts) -> Vec<String> {
     let note = match binding {
-        Binding::Nothing => "If a workload holds this GPU, send it traffic or release the GPU.".into(),
+        Binding::Nothing => {
+            "If a workload holds this GPU, send it traffic or release the GPU.".into()
+        }
         Binding::Gaps => {
             "A server that waits for requests looks the same. If its queue is empty, it needs more \
                           traffic or fewer replicas."
@@ -73,7 +89,8 @@ pub fn notes(binding: Binding, facts: &Facts) -> Vec<String> {
         }
         Binding::Bandwidth => free_rows(facts),
         Binding::TensorCores if facts.power_capped.is_some_and(|share| share >= THROTTLING) => {
-            "Dense GEMMs reach the power limit in healthy use, so this does not count as throttled.".into()
+            "Dense GEMMs reach the power limit in healthy use, so this does not count as throttled."
+                .into()
         }
         _ => return Vec::new(),
     };
@@ -81,7 +98,10 @@ pub fn notes(binding: Binding, facts: &Facts) -> Vec<String> {
 }
 
 fn free_rows(facts: &Facts) -> String {
-    let rows = facts.rows_per_step.map(|rows| format!(" (now {rows:.0})")).unwrap_or_default();
+    let rows = facts
+        .rows_per_step
+        .map(|rows| format!(" (now {rows:.0})"))
+        .unwrap_or_default();
     format!(
         "Better fill would not shorten the step, but more rows per step{rows} would be nearly free until the \
          tensor cores catch up with DRAM: only attention's reads grow with them. Batch more, or decode \

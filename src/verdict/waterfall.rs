@@ -59,8 +59,13 @@ pub struct Stage {
 
 pub fn waterfall(device: &Device) -> [Stage; 5] {
     let facts = Facts::of(device);
-    let useful =
-        facts.tensor.and_then(|tensor| if tensor == 0.0 { Some(0.0) } else { Some(tensor * facts.fill?) });
+    let useful = facts.tensor.and_then(|tensor| {
+        if tensor == 0.0 {
+            Some(0.0)
+        } else {
+            Some(tensor * facts.fill?)
+        }
+    });
     let mut above = None;
     [
         (Level::Allocated, Some(1.0)),
@@ -70,8 +75,14 @@ pub fn waterfall(device: &Device) -> [Stage; 5] {
         (Level::UsefulTensorWork, useful),
     ]
     .map(|(level, share)| {
-        let lost =
-            std::mem::replace(&mut above, share).zip(share).map(|(above, share)| (above - share).max(0.0));
-        Stage { level, share, lost, model: level == Level::UsefulTensorWork }
+        let lost = std::mem::replace(&mut above, share)
+            .zip(share)
+            .map(|(above, share)| (above - share).max(0.0));
+        Stage {
+            level,
+            share,
+            lost,
+            model: level == Level::UsefulTensorWork,
+        }
     })
 }

@@ -35,11 +35,18 @@ pub(crate) struct Metric {
 
 impl Metric {
     pub const fn new(stem: &'static str, help: &'static str) -> Self {
-        Self { stem, help, label: None }
+        Self {
+            stem,
+            help,
+            label: None,
+        }
     }
 
     pub const fn with(self, name: &'static str, value: &'static str) -> Self {
-        Self { label: Some((name, value)), ..self }
+        Self {
+            label: Some((name, value)),
+            ..self
+        }
     }
 }
 
@@ -72,7 +79,16 @@ pub(crate) enum Panel {
     /// The view is in the metrics and the JSON only.
     Hidden,
     /// The view is measured by the source of this name.
-    Measured { section: Section, line: usize, label: &'static str, source: &'static str },
+    Measured {
+        section: Section,
+        line: usize,
+        label: &'static str,
+        source: &'static str,
+    },
     /// The view is computed from what the probe reports, and is marked as a model.
-    Model { section: Section, line: usize, label: &'static str },
+    Model {
+        section: Section,
+        line: usize,
+        label: &'static str,
+    },
 }

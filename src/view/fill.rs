@@ -5,9 +5,14 @@ use crate::kernel::{Shape, Tile};
 /// The fill needs the rows. Features and depth that are not known are taken to fill their tiles.
 pub fn fragment_fill(shape: &Shape, tile: &Tile) -> Option<f64> {
     let [along_rows, along_features] = tile.cluster;
-    let rows = axis(shape.rows?, tile.rows, along_rows) * f64::from(tile.rows) / f64::from(tile.issued_rows);
-    let features = shape.features.map_or(1.0, |features| axis(features, tile.features, along_features));
-    let depth = shape.depth.map_or(1.0, |depth| axis(depth, tile.depth, shape.splits));
+    let rows = axis(shape.rows?, tile.rows, along_rows) * f64::from(tile.rows)
+        / f64::from(tile.issued_rows);
+    let features = shape.features.map_or(1.0, |features| {
+        axis(features, tile.features, along_features)
+    });
+    let depth = shape
+        .depth
+        .map_or(1.0, |depth| axis(depth, tile.depth, shape.splits));
     Some(rows * features * depth)
 }
 

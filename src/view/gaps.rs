@@ -13,7 +13,10 @@ pub struct Gaps {
 
 /// Launches may overlap, and come in any order.
 pub fn gaps<'a>(launches: impl IntoIterator<Item = &'a Launch>) -> Option<Gaps> {
-    let mut runs: Vec<_> = launches.into_iter().map(|launch| (launch.start_ns, launch.end_ns())).collect();
+    let mut runs: Vec<_> = launches
+        .into_iter()
+        .map(|launch| (launch.start_ns, launch.end_ns()))
+        .collect();
     runs.sort_unstable();
     let first = runs.first()?.0;
     let mut last = first;
@@ -22,5 +25,8 @@ pub fn gaps<'a>(launches: impl IntoIterator<Item = &'a Launch>) -> Option<Gaps> 
         idle_ns += start.saturating_sub(last);
         last = last.max(end);
     }
-    Some(Gaps { span_ns: last - first, idle_ns })
+    Some(Gaps {
+        span_ns: last - first,
+        idle_ns,
+    })
 }

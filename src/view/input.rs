@@ -24,7 +24,13 @@ impl<'a> KernelInput<'a> {
         barriers: Option<u32>,
         device: &'a DeviceLimits,
     ) -> Self {
-        Self { kernel, identity, gemm, device, occupancy: occupancy(kernel, barriers, device) }
+        Self {
+            kernel,
+            identity,
+            gemm,
+            device,
+            occupancy: occupancy(kernel, barriers, device),
+        }
     }
 
     pub fn blocks(&self) -> u64 {
@@ -37,9 +43,9 @@ impl<'a> KernelInput<'a> {
 
     /// Returns the tensor-core tile, if it holds on this GPU and it is known how the shape lies on it.
     pub fn tile(&self) -> Option<Tile> {
-        self.gemm
-            .placed_tile()
-            .filter(|tile| self.identity.work.uses_fragments() && (self.is_on_hopper() || !tile.hopper_only))
+        self.gemm.placed_tile().filter(|tile| {
+            self.identity.work.uses_fragments() && (self.is_on_hopper() || !tile.hopper_only)
+        })
     }
 
     pub fn sm_coverage(&self) -> Option<f64> {
@@ -56,13 +62,18 @@ impl<'a> KernelInput<'a> {
     }
 
     pub fn waves(&self) -> Option<f64> {
-        let slots = waves::slots(self.device.sms, self.occupancy.as_ref()?.blocks_per_sm_unclustered);
+        let slots = waves::slots(
+            self.device.sms,
+            self.occupancy.as_ref()?.blocks_per_sm_unclustered,
+        );
         waves::waves(self.blocks(), slots)
     }
 
     pub fn wave_efficiency(&self) -> Option<f64> {
         let slots = waves::slots(self.device.sms, self.occupancy.as_ref()?.blocks_per_sm);
-        let work = self.tile().and_then(|tile| waves::persistent_work(&self.gemm.shape, &tile));
+        let work = self
+            .tile()
+            .and_then(|tile| waves::persistent_work(&self.gemm.shape, &tile));
         waves::wave_efficiency(work.unwrap_or(self.blocks()), slots)
     }
 
@@ -72,6 +83,9 @@ impl<'a> KernelInput<'a> {
 
     /// Returns 1 for a tensor-core kernel whose fill is known, and 0 for one whose fill is not.
     pub fn fragment_fill_known(&self) -> Option<f64> {
-        self.identity.work.uses_fragments().then(|| self.fragment_fill().is_some().into())
+        self.identity
+            .work
+            .uses_fragments()
+            .then(|| self.fragment_fill().is_some().into())
     }
 }

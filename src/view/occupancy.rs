@@ -32,7 +32,11 @@ pub struct Occupancy {
 
 /// Returns `None` for a launch that the device could not have run. Activity records lack
 /// `barriers`, the named barriers of a block.
-pub fn occupancy(kernel: &Kernel, barriers: Option<u32>, device: &DeviceLimits) -> Option<Occupancy> {
+pub fn occupancy(
+    kernel: &Kernel,
+    barriers: Option<u32>,
+    device: &DeviceLimits,
+) -> Option<Occupancy> {
     let warps = volume(kernel.block).div_ceil(WARP_THREADS);
     let warps_per_sm = u64::from(device.threads_per_sm) / WARP_THREADS;
     let limits = [
@@ -41,15 +45,22 @@ pub fn occupancy(kernel: &Kernel, barriers: Option<u32>, device: &DeviceLimits) 
         (Limiter::Warps, Some(warps_per_sm.checked_div(warps)?)),
         (Limiter::Blocks, Some(by_block_slots(barriers, device))),
     ];
-    let unclustered = limits.iter().filter_map(|&(_, limit)| limit).min().filter(|&blocks| blocks > 0)?;
+    let unclustered = limits
+        .iter()
+        .filter_map(|&(_, limit)| limit)
+        .min()
+        .filter(|&blocks| blocks > 0)?;
     // The driver's count of clusters already obeys the other limits, so a tie with it says nothing.
-    let (blocks, limiters) = match by_clusters(kernel, device).filter(|&blocks| blocks < unclustered) {
-        Some(blocks) => (blocks, vec![Limiter::Clusters]),
-        None => {
-            let binding = limits.iter().filter(|&&(_, limit)| limit == Some(unclustered));
-            (unclustered, binding.map(|&(limiter, _)| limiter).collect())
-        }
-    };
+    let (blocks, limiters) =
+        match by_clusters(kernel, device).filter(|&blocks| blocks < unclustered) {
+            Some(blocks) => (blocks, vec![Limiter::Clusters]),
+            None => {
+                let binding = limits
+                    .iter()
+                    .filter(|&&(_, limit)| limit == Some(unclustered));
+                (unclustered, binding.map(|&(limiter, _)| limiter).collect())
+            }
+        };
     Some(Occupancy {
         blocks_per_sm: blocks.try_into().ok()?,
         blocks_per_sm_unclustered: unclustered.try_into().ok()?,
@@ -60,31 +71,46 @@ pub fn occupancy(kernel: &Kernel, barriers: Option<u32>, device: &DeviceLimits) 
 
 /// Returns the threads of a block, or the blocks of a grid or cluster.
 pub fn volume(dimensions: [u32; 3]) -> u64 {
-    dimensions.into_iter().map(u64::from).fold(1, u64::saturating_mul)
+    dimensions
+        .into_iter()
+        .map(u64::from)
+        .fold(1, u64::saturating_mul)
 }
 
 fn by_registers(kernel: &Kernel, warps: u64, device: &DeviceLimits) -> Option<u64> {
     let per_warp = (u64::from(kernel.registers) * WARP_THREADS).next_multiple_of(REGISTER_UNIT);
-    let warps_per_partition = (u64::from(device.registers_per_sm) / SUB_PARTITIONS).checked_div(per_warp)?;
+    let warps_per_partition =
+        (u64::from(device.registers_per_sm) / SUB_PARTITIONS).checked_div(per_warp)?;
     (warps_per_partition * SUB_PARTITIONS).checked_div(warps)
 }
 
 fn by_shared_memory(kernel: &Kernel, device: &DeviceLimits) -> Option<u64> {
-    let unit = if device.compute_capability[0] >= 8 { 128 } else { 256 };
+    let unit = if device.compute_capability[0] >= 8 {
+        128
+    } else {
+        256
+    };
     let wanted = u64::from(kernel.shared_bytes) + u64::from(device.reserved_shared_bytes_per_block);
     let per_block = wanted.next_multiple_of(unit);
     let capacity = u64::from(device.shared_bytes_per_sm);
-    let carve_out =
-        kernel.shared_config_bytes.map(u64::from).filter(|bytes| (per_block..=capacity).contains(bytes));
+    let carve_out = kernel
+        .shared_config_bytes
+        .map(u64::from)
+        .filter(|bytes| (per_block..=capacity).contains(bytes));
     carve_out.unwrap_or(capacity).checked_div(per_block)
 }
 
 /// Data-centre GPUs have two named barriers for each block slot, and the others one.
 fn by_block_slots(barriers: Option<u32>, device: &DeviceLimits) -> u64 {
     let slots = u64::from(device.blocks_per_sm);
-    let available =
-        if matches!(device.compute_capability, [..=7, _] | [8..=10, 0]) { 2 * slots } else { slots };
-    barriers.and_then(|used| available.checked_div(used.into())).map_or(slots, |blocks| blocks.min(slots))
+    let available = if matches!(device.compute_capability, [..=7, _] | [8..=10, 0]) {
+        2 * slots
+    } else {
+        slots
+    };
+    barriers
+        .and_then(|used| available.checked_div(used.into()))
+        .map_or(slots, |blocks| blocks.min(slots))
 }
 
 fn by_clusters(kernel: &Kernel, device: &DeviceLimits) -> Option<u64> {

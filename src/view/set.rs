@@ -15,7 +15,10 @@ pub struct Mean {
 
 impl Mean {
     pub fn of(value: f64, weight: f64) -> Self {
-        Self { numerator: value * weight, denominator: weight }
+        Self {
+            numerator: value * weight,
+            denominator: weight,
+        }
     }
 
     pub fn value(self) -> Option<f64> {
@@ -37,8 +40,9 @@ pub struct Views(BTreeMap<View, Mean>);
 impl Views {
     /// An unknown value, or one with no weight, adds nothing.
     pub fn add(&mut self, view: View, value: impl Into<Option<f64>>, weight: f64) {
-        if let Some(value) =
-            value.into().filter(|value| value.is_finite() && weight > 0.0 && weight.is_finite())
+        if let Some(value) = value
+            .into()
+            .filter(|value| value.is_finite() && weight > 0.0 && weight.is_finite())
         {
             *self.0.entry(view).or_default() += Mean::of(value, weight);
         }
@@ -68,6 +72,8 @@ impl Views {
 
     /// Returns the value of each known view.
     pub fn values(&self) -> BTreeMap<View, f64> {
-        self.iter().filter_map(|(view, mean)| Some((view, mean.value()?))).collect()
+        self.iter()
+            .filter_map(|(view, mean)| Some((view, mean.value()?)))
+            .collect()
     }
 }

@@ -32,9 +32,16 @@ struct Kind<'a> {
 /// the mean time between reports, in seconds.
 pub fn of_steps(report: &StepReport, period: f64) -> TraceViews {
     let identities: Vec<_> = report.kernels.iter().map(Identity::of).collect();
-    let kinds: Vec<_> = report.kinds.iter().map(|kind| Kind::new(kind, report, &identities)).collect();
+    let kinds: Vec<_> = report
+        .kinds
+        .iter()
+        .map(|kind| Kind::new(kind, report, &identities))
+        .collect();
     let mut accumulator = Accumulator::new(&report.kernels, &identities, &report.limits);
-    let mut totals = TraceTotals { counted: Some(count(&kinds)), ..TraceTotals::default() };
+    let mut totals = TraceTotals {
+        counted: Some(count(&kinds)),
+        ..TraceTotals::default()
+    };
 
     let represented = represented_counts(&kinds);
     let all: f64 = kinds.iter().map(|kind| kind.counts.count as f64).sum();
@@ -60,26 +67,49 @@ pub fn of_steps(report: &StepReport, period: f64) -> TraceViews {
 
 impl<'a> Kind<'a> {
     fn new(counts: &'a StepKind, report: &StepReport, identities: &[Identity]) -> Self {
-        let analyse =
-            |launches: &'a Vec<Launch>| (&launches[..], Structure::of(&report.kernels, identities, launches));
+        let analyse = |launches: &'a Vec<Launch>| {
+            (
+                &launches[..],
+                Structure::of(&report.kernels, identities, launches),
+            )
+        };
         let timed: Vec<_> = counts.timed.iter().map(analyse).collect();
         let row_kernels = counts.row_kernels.iter().map(|&index| index as usize);
         let row_kernels =
             row_kernels.filter_map(|index| report.kernels.get(index).zip(identities.get(index)));
-        let of_timed = || timed.iter().find_map(|(_, structure)| structure.steps.first().copied());
-        let rows = counts.rows.or_else(|| rows_of_graph(row_kernels)).or_else(of_timed);
-        Self { counts, rows: rows.filter(|&rows| counts.forward_pass && rows > 0), timed }
+        let of_timed = || {
+            timed
+                .iter()
+                .find_map(|(_, structure)| structure.steps.first().copied())
+        };
+        let rows = counts
+            .rows
+            .or_else(|| rows_of_graph(row_kernels))
+            .or_else(of_timed);
+        Self {
+            counts,
+            rows: rows.filter(|&rows| counts.forward_pass && rows > 0),
+            timed,
+        }
     }
 }
 
 /// Returns the steps that each timed kind stands for, by its index: its own, and those of the
 /// untimed kinds whose rows are nearest to its.
 fn represented_counts(kinds: &[Kind]) -> BTreeMap<usize, f64> {
-    let timed: Vec<_> = kinds.iter().enumerate().filter(|(_, kind)| !kind.timed.is_empty()).collect();
+    let timed: Vec<_> = kinds
+        .iter()
+        .enumerate()
+        .filter(|(_, kind)| !kind.timed.is_empty())
+        .collect();
     let nearest = |rows: u32| {
         let factor = |other: u32| f64::from(rows.max(other)) / f64::from(rows.min(other));
-        let factors = timed.iter().filter_map(|&(index, kind)| Some((index, factor(kind.rows?))));
-        factors.filter(|&(_, factor)| factor <= MAX_ROW_FACTOR).min_by(|a, b| a.1.total_cmp(&b.1))
+        let factors = timed
+            .iter()
+            .filter_map(|&(index, kind)| Some((index, factor(kind.rows?))));
+        factors
+            .filter(|&(_, factor)| factor <= MAX_ROW_FACTOR)
+            .min_by(|a, b| a.1.total_cmp(&b.1))
     };
     let mut counts = BTreeMap::new();
     for (own, kind) in kinds.iter().enumerate() {
@@ -98,7 +128,10 @@ fn represented_counts(kinds: &[Kind]) -> BTreeMap<usize, f64> {
 fn count(kinds: &[Kind]) -> CountedSteps {
     let mut counted = CountedSteps::default();
     for Kind { counts, rows, .. } in kinds {
-        let mut part = CountedSteps { launches: counts.launches, ..CountedSteps::default() };
+        let mut part = CountedSteps {
+            launches: counts.launches,
+            ..CountedSteps::default()
+        };
         if counts.forward_pass {
             part.steps = counts.count;
         }
@@ -126,7 +159,12 @@ fn thin(kinds: &[Kind], kept: f64, seed: u64, totals: &mut TraceTotals) {
         carry = sum.fract();
         sum as u64
     };
-    for Kind { counts, rows, timed } in kinds {
+    for Kind {
+        counts,
+        rows,
+        timed,
+    } in kinds
+    {
         if let Some(rows) = *rows {
             let repeats = counts.repeats.min(counts.count);
             totals.add_steps(rows, take(repeats as f64), true);

@@ -105,7 +105,9 @@ impl TraceTotals {
             return;
         }
         *self.steps.entry(RowClass::of(rows.into())).or_default() += count;
-        self.step_rows = self.step_rows.saturating_add(count.saturating_mul(rows.into()));
+        self.step_rows = self
+            .step_rows
+            .saturating_add(count.saturating_mul(rows.into()));
         if repeat && rows <= MAX_DECODE_ROWS {
             self.decode_steps += count;
             self.decode_rows += count * u64::from(rows);
@@ -122,9 +124,13 @@ impl TraceTotals {
     /// Returns the mean rows of a step: of all steps where they are counted, or else of the traced
     /// ones.
     pub fn rows_per_step(&self) -> Option<f64> {
-        let counted = self.counted.as_ref().map(|counted| (counted.rows, counted.steps_with_rows()));
-        let (rows, steps) =
-            counted.filter(|&(_, steps)| steps > 0).unwrap_or((self.step_rows, self.step_count()));
+        let counted = self
+            .counted
+            .as_ref()
+            .map(|counted| (counted.rows, counted.steps_with_rows()));
+        let (rows, steps) = counted
+            .filter(|&(_, steps)| steps > 0)
+            .unwrap_or((self.step_rows, self.step_count()));
         (steps > 0).then(|| rows as f64 / steps as f64)
     }
 
@@ -156,8 +162,9 @@ impl TraceTotals {
         /// This is a day of ten million launches or rows a second.
         const MAX_COUNTED: u64 = 1 << 40;
         const MAX_SECONDS: f64 = 86_400.0;
-        let counted =
-            self.counted.as_ref().map_or(0, |counted| counted.launches.max(counted.steps).max(counted.rows));
+        let counted = self.counted.as_ref().map_or(0, |counted| {
+            counted.launches.max(counted.steps).max(counted.rows)
+        });
         self.all.issued_operations.max(self.all.operand_bytes) <= MAX_OPERATIONS * self.all.seconds
             && self.all.seconds <= MAX_CONCURRENT_KERNELS * self.sampled_seconds
             && self.all.seconds <= MAX_SECONDS
@@ -170,7 +177,10 @@ impl TraceTotals {
     }
 }
 
-fn merge_each<K: Ord + Copy>(into: &mut BTreeMap<K, KernelTotals>, from: &BTreeMap<K, KernelTotals>) {
+fn merge_each<K: Ord + Copy>(
+    into: &mut BTreeMap<K, KernelTotals>,
+    from: &BTreeMap<K, KernelTotals>,
+) {
     for (&key, totals) in from {
         into.entry(key).or_default().merge(totals);
     }

@@ -42,7 +42,11 @@ pub fn of_trace(window: &TraceWindow) -> TraceViews {
     let mut accumulator = Accumulator::new(&window.kernels, &identities, &window.limits);
     accumulator.add(&window.launches, &structure.places, 1.0);
     let roles = structure.places.iter().map(|place| place.role).collect();
-    TraceViews { roles, damaged, ..accumulator.finish(totals) }
+    TraceViews {
+        roles,
+        damaged,
+        ..accumulator.finish(totals)
+    }
 }
 
 /// The accumulator adds up the launches of each kernel in each place, and then takes their views.
@@ -61,15 +65,27 @@ struct Usage {
 
 impl<'a> Accumulator<'a> {
     /// `identities` are those of `kernels`.
-    pub fn new(kernels: &'a [Kernel], identities: &'a [Identity], limits: &'a DeviceLimits) -> Self {
-        Self { kernels, identities, limits, usage: BTreeMap::new() }
+    pub fn new(
+        kernels: &'a [Kernel],
+        identities: &'a [Identity],
+        limits: &'a DeviceLimits,
+    ) -> Self {
+        Self {
+            kernels,
+            identities,
+            limits,
+            usage: BTreeMap::new(),
+        }
     }
 
     /// Each launch counts `weight` times.
     pub fn add(&mut self, launches: &[Launch], places: &[Place], weight: f64) {
         for (launch, &place) in launches.iter().zip(places) {
             if (launch.kernel as usize) < self.kernels.len() {
-                let usage = self.usage.entry((launch.kernel as usize, place)).or_default();
+                let usage = self
+                    .usage
+                    .entry((launch.kernel as usize, place))
+                    .or_default();
                 usage.launches += weight;
                 usage.seconds += weight * seconds(launch.duration_ns);
             }
@@ -89,18 +105,35 @@ impl<'a> Accumulator<'a> {
             let part = kernel_totals(&input, place.role, usage);
             totals.all.merge(&part);
             totals.by_role.entry(place.role).or_default().merge(&part);
-            totals.by_family.entry(identity.family).or_default().merge(&part);
+            totals
+                .by_family
+                .entry(identity.family)
+                .or_default()
+                .merge(&part);
             if let Some(rows) = place.rows {
-                totals.by_rows.entry(RowClass::of(rows.into())).or_default().merge(&part);
+                totals
+                    .by_rows
+                    .entry(RowClass::of(rows.into()))
+                    .or_default()
+                    .merge(&part);
             }
-            let first = KernelSummary { views, role: place.role, launches: 0, seconds: 0.0 };
+            let first = KernelSummary {
+                views,
+                role: place.role,
+                launches: 0,
+                seconds: 0.0,
+            };
             let summary = summaries.entry((index, place.role)).or_insert(first);
             summary.launches += part.launches;
             summary.seconds += part.seconds;
         }
         let mut kernels: Vec<_> = summaries.into_values().collect();
         kernels.sort_by(|a, b| b.seconds.total_cmp(&a.seconds));
-        TraceViews { totals, kernels, ..TraceViews::default() }
+        TraceViews {
+            totals,
+            kernels,
+            ..TraceViews::default()
+        }
     }
 }
 
@@ -111,18 +144,33 @@ pub(super) fn seconds(nanoseconds: u64) -> f64 {
 /// A window without launches is idle: it has no view, and no time between kernels.
 fn time_totals(window: &TraceWindow) -> TraceTotals {
     let Some(gaps) = gaps(&window.launches) else {
-        return TraceTotals { sampled_seconds: seconds(window.duration_ns), ..Default::default() };
+        return TraceTotals {
+            sampled_seconds: seconds(window.duration_ns),
+            ..Default::default()
+        };
     };
     let sampled_seconds = seconds(gaps.span_ns);
     let gap_seconds = seconds(gaps.idle_ns);
-    let mut totals = TraceTotals { sampled_seconds, gap_seconds, ..Default::default() };
-    totals.all.views.add(View::KernelGap, gap_seconds / sampled_seconds, sampled_seconds);
+    let mut totals = TraceTotals {
+        sampled_seconds,
+        gap_seconds,
+        ..Default::default()
+    };
+    totals.all.views.add(
+        View::KernelGap,
+        gap_seconds / sampled_seconds,
+        sampled_seconds,
+    );
     totals
 }
 
 fn kernel_totals(kernel: &KernelInput, role: Role, usage: Usage) -> KernelTotals {
     let Usage { launches, seconds } = usage;
-    let mut totals = KernelTotals { seconds, launches: launches.round() as u64, ..Default::default() };
+    let mut totals = KernelTotals {
+        seconds,
+        launches: launches.round() as u64,
+        ..Default::default()
+    };
     for view in View::iter() {
         if let Formula::PerKernel(compute) = view.description().formula {
             totals.views.add(view, compute(kernel), seconds);
@@ -131,7 +179,9 @@ fn kernel_totals(kernel: &KernelInput, role: Role, usage: Usage) -> KernelTotals
     let work = kernel.identity.work;
     let shape = &kernel.gemm.shape;
     if work.is_gemm() {
-        totals.views.add(View::RoleKnown, f64::from(role != Role::Other), seconds);
+        totals
+            .views
+            .add(View::RoleKnown, f64::from(role != Role::Other), seconds);
         totals.gemm_seconds = seconds;
     }
     if let Some((fill, useful)) = kernel.fragment_fill().zip(fill::useful_operations(shape)) {

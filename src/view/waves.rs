@@ -19,7 +19,16 @@ pub fn wave_efficiency(work: u64, slots: u64) -> Option<f64> {
 /// Returns tiles × K-splits. A persistent kernel launches a block per slot at most, so its grid
 /// hides them.
 pub fn persistent_work(shape: &Shape, tile: &Tile) -> Option<u64> {
-    let counts =
-        [shape.rows?.div_ceil(tile.rows), shape.features?.div_ceil(tile.features), shape.batch, shape.splits];
-    tile.persistent.then(|| counts.into_iter().map(u64::from).fold(1, u64::saturating_mul))
+    let counts = [
+        shape.rows?.div_ceil(tile.rows),
+        shape.features?.div_ceil(tile.features),
+        shape.batch,
+        shape.splits,
+    ];
+    tile.persistent.then(|| {
+        counts
+            .into_iter()
+            .map(u64::from)
+            .fold(1, u64::saturating_mul)
+    })
 }

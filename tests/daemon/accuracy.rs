@@ -9,13 +9,21 @@ use hopper_protocol::TraceWindow;
 
 use crate::fixture::{recording, samples};
 
-const VIEWS: [View; 3] = [View::TensorActive, View::DramBandwidth, View::StallLongScoreboard];
+const VIEWS: [View; 3] = [
+    View::TensorActive,
+    View::DramBandwidth,
+    View::StallLongScoreboard,
+];
 
 fn role_window(name: &str) -> (CounterTimeline, TraceWindow) {
-    let found = samples(&recording(name)).into_iter().find_map(|sample| match sample.event {
-        Event::RoleCounters { counters, window, .. } => Some((counters, window)),
-        _ => None,
-    });
+    let found = samples(&recording(name))
+        .into_iter()
+        .find_map(|sample| match sample.event {
+            Event::RoleCounters {
+                counters, window, ..
+            } => Some((counters, window)),
+            _ => None,
+        });
     found.unwrap()
 }
 
@@ -34,7 +42,11 @@ fn roles_are_within_ten_points_of_nsight_compute() {
         let (counters, window) = role_window(name);
         let fitted = &of_roles(&counters, &window, &of_trace(&window).roles)[&role];
         for (view, expected) in VIEWS.into_iter().zip(expected) {
-            assert!((fitted[&view] - expected).abs() < 0.10, "{name} {role} {view:?}: {}", fitted[&view]);
+            assert!(
+                (fitted[&view] - expected).abs() < 0.10,
+                "{name} {role} {view:?}: {}",
+                fitted[&view]
+            );
         }
     }
 }
@@ -47,7 +59,9 @@ fn the_fit_finds_an_offset_between_the_clocks_and_refuses_other_work() {
     counters.start_ns += 70_000;
     let shifted = of_roles(&counters, &window, &roles);
     assert!(
-        (aligned[&Role::Qkv][&View::DramBandwidth] - shifted[&Role::Qkv][&View::DramBandwidth]).abs() < 0.01
+        (aligned[&Role::Qkv][&View::DramBandwidth] - shifted[&Role::Qkv][&View::DramBandwidth])
+            .abs()
+            < 0.01
     );
     counters.values = role_window("prefill").0.values;
     assert!(of_roles(&counters, &window, &roles).is_empty());
@@ -56,8 +70,16 @@ fn the_fit_finds_an_offset_between_the_clocks_and_refuses_other_work() {
 /// The workload is FP8 GEMMs of 4 rows, on a tile of 8.
 #[test]
 fn range_counters_add_up_and_count_the_computed_fill() {
-    let range = summarize(&recording("range-fp8")).unwrap().gpus.remove(0).range.unwrap();
+    let range = summarize(&recording("range-fp8"))
+        .unwrap()
+        .gpus
+        .remove(0)
+        .range
+        .unwrap();
     assert_eq!(range.stalls.len(), 19);
     assert!((range.stalls.values().sum::<f64>() - 1.0).abs() < 0.01);
-    assert!((range.counted_fill.unwrap() - 0.5).abs() < 0.001 && range.fill_error.unwrap().abs() < 0.001);
+    assert!(
+        (range.counted_fill.unwrap() - 0.5).abs() < 0.001
+            && range.fill_error.unwrap().abs() < 0.001
+    );
 }

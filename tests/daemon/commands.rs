@@ -11,22 +11,32 @@ use crate::fixture::{Fixture, text};
 #[test]
 fn with_no_gpu_it_stays_up_says_why_and_stops_cleanly() {
     let mut daemon = Launch::new([""; 0]).start();
-    let scrape = daemon.until(|scrape| scrape.value("hopper_source_up", &[("source", "nvml")]) == Some(0.0));
+    let scrape =
+        daemon.until(|scrape| scrape.value("hopper_source_up", &[("source", "nvml")]) == Some(0.0));
     assert!(
         !scrape
             .series
             .iter()
             .any(|series| series.name.ends_with("_ratio") || series.labels.contains_key("gpu"))
     );
-    assert_eq!((daemon.get("/healthz").0, daemon.get("/readyz").0), (200, 503));
+    assert_eq!(
+        (daemon.get("/healthz").0, daemon.get("/readyz").0),
+        (200, 503)
+    );
     assert!(daemon.log().contains("no-nvml.so"));
     assert!(daemon.stop().success());
 }
 
 #[test]
 fn a_bad_setting_stops_start_up_with_its_key() {
-    let output = Launch::new(["serve"]).set("probe.window", "forever").output();
-    assert!(!output.status.success() && text(&output).contains("`probe.window`"), "{}", text(&output));
+    let output = Launch::new(["serve"])
+        .set("probe.window", "forever")
+        .output();
+    assert!(
+        !output.status.success() && text(&output).contains("`probe.window`"),
+        "{}",
+        text(&output)
+    );
     assert!(
         text(&Launch::new(["demo", "--config", "missing.toml"]).output())
             .contains("cannot read missing.toml")
@@ -36,15 +46,25 @@ fn a_bad_setting_stops_start_up_with_its_key() {
 #[test]
 fn doctor_names_each_source_with_its_remedy() {
     let none = Launch::new(["doctor"]).output();
-    assert!(!none.status.success() && text(&none).contains("No GPU was found"), "{}", text(&none));
+    assert!(
+        !none.status.success() && text(&none).contains("No GPU was found"),
+        "{}",
+        text(&none)
+    );
     let fixture = Fixture::new(Scenario::h100s(2));
     let alone = fixture.sampling(&["doctor"]).output();
     let daemon = fixture.sampling(&["serve"]).start();
     daemon.until(|scrape| scrape.all("hopper_source_state", &[("state", "up")]).len() == 4);
     for output in [alone, daemon.control(&["doctor"])] {
         let said = text(&output);
-        assert!(output.status.success() && said.matches("counters  works").count() == 2, "{said}");
-        assert!(said.contains("no fill") && said.contains("hopper-exporter run --"), "{said}");
+        assert!(
+            output.status.success() && said.matches("counters  works").count() == 2,
+            "{said}"
+        );
+        assert!(
+            said.contains("no fill") && said.contains("hopper-exporter run --"),
+            "{said}"
+        );
     }
 }
 
@@ -52,7 +72,10 @@ fn doctor_names_each_source_with_its_remedy() {
 fn control_commands_say_what_is_missing() {
     assert!(text(&Launch::new(["pause"]).output()).contains("no daemon listens"));
     let daemon = Launch::new(["serve"]).start();
-    assert_eq!(fs::metadata(daemon.path("control.sock")).unwrap().mode() & 0o777, 0o600);
+    assert_eq!(
+        fs::metadata(daemon.path("control.sock")).unwrap().mode() & 0o777,
+        0o600
+    );
     assert!(text(&daemon.control(&["range"])).contains("range.enabled"));
     assert!(text(&daemon.control(&["pause", "--for", "2days"])).contains("24 hours"));
 }
@@ -62,12 +85,22 @@ fn control_commands_say_what_is_missing() {
 fn variables_under_run(options: &[&str], variables: &[(&str, &str)]) -> String {
     let cache = tempfile::tempdir().unwrap();
     let mut run = command();
-    run.arg("run").args(options).env("XDG_CACHE_HOME", cache.path()).env_remove("LD_PRELOAD");
-    run.args(["--", "sh", "-c", "printf %s \"$LD_PRELOAD|$CUDA_INJECTION64_PATH\"; exit 3"]);
+    run.arg("run")
+        .args(options)
+        .env("XDG_CACHE_HOME", cache.path())
+        .env_remove("LD_PRELOAD");
+    run.args([
+        "--",
+        "sh",
+        "-c",
+        "printf %s \"$LD_PRELOAD|$CUDA_INJECTION64_PATH\"; exit 3",
+    ]);
     let output = run.envs(variables.iter().copied()).output().unwrap();
     assert_eq!(output.status.code(), Some(3));
     let probe = cache.path().join("hopper-exporter/libhopper_probe.so");
-    let found = String::from_utf8(output.stdout).unwrap().replace(probe.to_str().unwrap(), "PROBE");
+    let found = String::from_utf8(output.stdout)
+        .unwrap()
+        .replace(probe.to_str().unwrap(), "PROBE");
     assert!(!found.contains("PROBE") || fs::read(probe).unwrap().starts_with(b"\x7fELF"));
     found
 }
@@ -78,24 +111,50 @@ fn run_becomes_the_workload_and_gives_way_to_profilers() {
     assert_eq!(variables_under_run(&[], &[]), "PROBE|");
     assert_eq!(variables_under_run(&[], &[OTHER]), "PROBE|/other.so");
     assert_eq!(variables_under_run(&["--cupti"], &[OTHER]), "|/other.so");
-    assert_eq!(variables_under_run(&[], &[("XDG_CACHE_HOME", "/dev/null")]), "|");
-    assert_eq!(variables_under_run(&[], &[("NV_COMPUTE_PROFILER_PERFWORKS_DIR", "/ncu")]), "|");
+    assert_eq!(
+        variables_under_run(&[], &[("XDG_CACHE_HOME", "/dev/null")]),
+        "|"
+    );
+    assert_eq!(
+        variables_under_run(&[], &[("NV_COMPUTE_PROFILER_PERFWORKS_DIR", "/ncu")]),
+        "|"
+    );
 }
 
 #[test]
 fn run_traces_with_cupti_when_asked_in_any_way() {
     assert_eq!(variables_under_run(&["--cupti"], &[]), "|PROBE");
-    assert_eq!(variables_under_run(&[], &[("HOPPER__RANGE__ENABLED", "true")]), "|PROBE");
-    assert_eq!(variables_under_run(&[], &[("CUDA_INJECTION64_PATH", "/old/libhopper_probe.so")]), "|PROBE");
+    assert_eq!(
+        variables_under_run(&[], &[("HOPPER__RANGE__ENABLED", "true")]),
+        "|PROBE"
+    );
+    assert_eq!(
+        variables_under_run(&[], &[("CUDA_INJECTION64_PATH", "/old/libhopper_probe.so")]),
+        "|PROBE"
+    );
 }
 
 #[test]
 fn run_keeps_other_preloads_and_replaces_an_older_probe() {
     let preload = ("LD_PRELOAD", "libm.so.6 /old/libhopper_probe.so:libdl.so.2");
-    assert_eq!(variables_under_run(&[], &[preload]), "PROBE:libm.so.6:libdl.so.2|");
-    let spaced = tempfile::Builder::new().prefix("my cache").tempdir().unwrap();
-    let output = command().args(["run", "true"]).env("XDG_CACHE_HOME", spaced.path()).output().unwrap();
-    assert!(output.status.success() && text(&output).contains("no space or colon"), "{}", text(&output));
+    assert_eq!(
+        variables_under_run(&[], &[preload]),
+        "PROBE:libm.so.6:libdl.so.2|"
+    );
+    let spaced = tempfile::Builder::new()
+        .prefix("my cache")
+        .tempdir()
+        .unwrap();
+    let output = command()
+        .args(["run", "true"])
+        .env("XDG_CACHE_HOME", spaced.path())
+        .output()
+        .unwrap();
+    assert!(
+        output.status.success() && text(&output).contains("no space or colon"),
+        "{}",
+        text(&output)
+    );
 }
 
 #[test]
@@ -105,23 +164,36 @@ fn install_probe_never_writes_into_a_library_in_use() {
     let mapped = folder.path().join("mapped");
     fs::write(&library, "an earlier release").unwrap();
     fs::hard_link(&library, &mapped).unwrap();
-    assert!(command().arg("install-probe").arg(folder.path()).output().unwrap().status.success());
+    assert!(
+        command()
+            .arg("install-probe")
+            .arg(folder.path())
+            .output()
+            .unwrap()
+            .status
+            .success()
+    );
     assert_eq!(fs::read(mapped).unwrap(), b"an earlier release");
     assert!(fs::read(library).unwrap().starts_with(b"\x7fELF"));
 }
 
 #[test]
 fn completions_cover_the_commands() {
-    assert!(text(&command().args(["completions", "bash"]).output().unwrap()).contains("--cublas-log"));
+    assert!(
+        text(&command().args(["completions", "bash"]).output().unwrap()).contains("--cublas-log")
+    );
 }
 
 #[test]
 fn a_daemon_takes_the_control_socket_once_it_is_free() {
     let folder = tempfile::tempdir().unwrap();
-    let launch = |command| Launch::new([command]).set("control_socket", folder.path().join("control.sock"));
+    let launch =
+        |command| Launch::new([command]).set("control_socket", folder.path().join("control.sock"));
     let first = launch("serve").start();
     let second = launch("serve").start();
     drop(first);
-    assert!(harness::eventually(|| launch("pause").output().status.success().then_some(())).is_some());
+    assert!(
+        harness::eventually(|| launch("pause").output().status.success().then_some(())).is_some()
+    );
     second.until(|scrape| scrape.value("hopper_paused", &[]) == Some(1.0));
 }

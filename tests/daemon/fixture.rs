@@ -20,8 +20,13 @@ pub struct Fixture {
 impl Fixture {
     pub fn new(scenario: Scenario) -> Self {
         let folder = tempfile::tempdir().unwrap();
-        let libraries = Libraries::install(&built("libstandin_cupti.so"), folder.path().join("lib"));
-        Self { node: Node::new(scenario), libraries, folder }
+        let libraries =
+            Libraries::install(&built("libstandin_cupti.so"), folder.path().join("lib"));
+        Self {
+            node: Node::new(scenario),
+            libraries,
+            folder,
+        }
     }
 
     /// It outlives each daemon.
@@ -31,7 +36,10 @@ impl Fixture {
 
     /// Launches the daemon with the shortest periods, and no PM sampling.
     pub fn launch(&self, args: &[&str]) -> Launch {
-        let launch = self.node.attach(Launch::new(args)).set("probe.socket", self.socket());
+        let launch = self
+            .node
+            .attach(Launch::new(args))
+            .set("probe.socket", self.socket());
         let launch = self
             .libraries
             .environment()
@@ -48,20 +56,28 @@ impl Fixture {
     /// command.
     pub fn run(&self, options: &[&str]) -> Command {
         let mut command = harness::command();
-        command.arg("run").args(options).arg("--").env("CUDA_VISIBLE_DEVICES", uuid(0));
-        command.env("HOPPER__PROBE__SOCKET", self.socket()).env("XDG_CACHE_HOME", self.folder.path());
+        command
+            .arg("run")
+            .args(options)
+            .arg("--")
+            .env("CUDA_VISIBLE_DEVICES", uuid(0));
+        command
+            .env("HOPPER__PROBE__SOCKET", self.socket())
+            .env("XDG_CACHE_HOME", self.folder.path());
         command
     }
 
     /// Starts a workload, which the driver then lists on GPU 0.
     pub fn start_host(&self, command: Command) -> Host {
         let host = Host::start(command);
-        self.node.edit(|scenario| scenario.gpus[0].pids.push(host.pid()));
+        self.node
+            .edit(|scenario| scenario.gpus[0].pids.push(host.pid()));
         host
     }
 
     pub fn sampling(&self, args: &[&str]) -> Launch {
-        self.launch(args).set("counters.library", self.libraries.cupti())
+        self.launch(args)
+            .set("counters.library", self.libraries.cupti())
     }
 }
 
@@ -94,13 +110,17 @@ pub fn recording(name: &str) -> PathBuf {
 }
 
 pub fn samples(path: &Path) -> Vec<Sample> {
-    Reader::open(path).unwrap().collect::<Result<_, _>>().unwrap()
+    Reader::open(path)
+        .unwrap()
+        .collect::<Result<_, _>>()
+        .unwrap()
 }
 
 /// Returns the first two layers of a real decode step with this many rows.
 pub fn short_window(rows: u32) -> TraceWindow {
-    let first =
-        samples(&recording(&format!("decode-{rows}"))).into_iter().find_map(|sample| match sample.event {
+    let first = samples(&recording(&format!("decode-{rows}")))
+        .into_iter()
+        .find_map(|sample| match sample.event {
             Event::Trace { window, .. } => Some(window),
             _ => None,
         });
@@ -121,11 +141,22 @@ pub fn seeded(cases: u32) -> proptest::test_runner::Config {
 /// Generates edits that keep most of a JSON text's structure: each replaces one number, or one
 /// byte.
 pub fn damage(text: &[u8], edits: &[(proptest::sample::Index, u8)]) -> Vec<u8> {
-    const NUMBERS: [&str; 6] = ["0", "1", "4294967295", "18446744073709551615", "-1", "1e308"];
+    const NUMBERS: [&str; 6] = [
+        "0",
+        "1",
+        "4294967295",
+        "18446744073709551615",
+        "-1",
+        "1e308",
+    ];
     let mut text = text.to_vec();
     for &(place, byte) in edits {
         let place = place.index(text.len());
-        match text[place..].iter().position(u8::is_ascii_digit).filter(|_| byte < 220) {
+        match text[place..]
+            .iter()
+            .position(u8::is_ascii_digit)
+            .filter(|_| byte < 220)
+        {
             Some(skip) => {
                 let length = text[place + skip..]
                     .iter()

@@ -34,17 +34,30 @@ fn at_end_of(name: &str) -> Scrape {
             .chain([path.as_os_str()]),
     )
     .start();
-    eventually(|| daemon.log().contains("the recording has ended").then_some(())).unwrap();
+    eventually(|| {
+        daemon
+            .log()
+            .contains("the recording has ended")
+            .then_some(())
+    })
+    .unwrap();
     daemon.scrape()
 }
 
 fn assert_all_views(scrape: &Scrape, gpus: usize) {
     for view in VIEWS {
-        for name in ["ratio", "numerator_seconds_total", "denominator_seconds_total"]
-            .map(|part| format!("hopper_{view}_{part}"))
+        for name in [
+            "ratio",
+            "numerator_seconds_total",
+            "denominator_seconds_total",
+        ]
+        .map(|part| format!("hopper_{view}_{part}"))
         {
-            let uuids: BTreeSet<_> =
-                scrape.all(&name, &[]).iter().map(|series| &series.labels["uuid"]).collect();
+            let uuids: BTreeSet<_> = scrape
+                .all(&name, &[])
+                .iter()
+                .map(|series| &series.labels["uuid"])
+                .collect();
             assert_eq!(uuids.len(), gpus, "{name}");
         }
     }
@@ -59,7 +72,14 @@ fn the_scrape_is_the_golden_one() {
         std::fs::write(&path, &scrape.text).unwrap();
     }
     let golden = std::fs::read_to_string(path).unwrap();
-    assert_eq!(scrape.text.lines().zip(golden.lines()).find(|(got, expected)| got != expected), None);
+    assert_eq!(
+        scrape
+            .text
+            .lines()
+            .zip(golden.lines())
+            .find(|(got, expected)| got != expected),
+        None
+    );
     assert_eq!(scrape.text.len(), golden.len());
 }
 
@@ -71,7 +91,8 @@ fn decode_and_prefill_have_every_view_and_the_counted_fill() {
         assert_all_views(&scrape, 1);
         assert!((scrape.value("hopper_fragment_fill_ratio", &[]).unwrap() - fill).abs() < 1e-9);
         assert!(
-            (scrape.value("hopper_fragment_fill_m64_ratio", &[]).unwrap() - f64::from(rows) / 64.0).abs()
+            (scrape.value("hopper_fragment_fill_m64_ratio", &[]).unwrap() - f64::from(rows) / 64.0)
+                .abs()
                 < 1e-9
         );
     }
@@ -81,14 +102,21 @@ fn decode_and_prefill_have_every_view_and_the_counted_fill() {
 fn an_idle_gpu_has_no_fill_and_no_stall_shares() {
     let scrape = at_end_of("idle");
     assert!(!scrape.has("hopper_fragment_fill_ratio") && !scrape.has("hopper_warp_stall_ratio"));
-    assert_eq!(scrape.value("hopper_source_up", &[("source", "probe")]), Some(1.0));
+    assert_eq!(
+        scrape.value("hopper_source_up", &[("source", "probe")]),
+        Some(1.0)
+    );
 }
 
 #[test]
 fn the_demo_is_marked_and_shows_each_gpu_at_its_own_offset() {
     let daemon = Launch::new(["demo", "--gpus", "5"]).start();
-    let scrape = daemon
-        .until(|scrape| scrape.all("hopper_occupancy_of_limit_numerator_seconds_total", &[]).len() == 5);
+    let scrape = daemon.until(|scrape| {
+        scrape
+            .all("hopper_occupancy_of_limit_numerator_seconds_total", &[])
+            .len()
+            == 5
+    });
     assert_all_views(&scrape, 5);
     assert_eq!(scrape.value("hopper_replay", &[]), Some(1.0));
     let models: BTreeSet<_> = scrape

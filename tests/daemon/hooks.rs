@@ -26,17 +26,37 @@ static BUILT: LazyLock<PathBuf> = LazyLock::new(|| {
     let library = ["-shared", "-fPIC", "-ldl"];
     let host = ["-pthread", "-ldl", &search, "-l:libcublasLt.so.13"];
     for (source, output, options) in [
-        ("libcuda.cpp", "libcuda.so.1", &[&library[..], &["-std=c++17"]].concat()),
+        (
+            "libcuda.cpp",
+            "libcuda.so.1",
+            &[&library[..], &["-std=c++17"]].concat(),
+        ),
         ("libcublasLt.c", "libcublasLt.so.13", &library.to_vec()),
-        ("other_hook.c", "libother.so", &[&library[..], &["-O2"]].concat()),
-        ("no_cuda.c", "libnext.so", &[&library[..], &["-DLIBRARY"]].concat()),
+        (
+            "other_hook.c",
+            "libother.so",
+            &[&library[..], &["-O2"]].concat(),
+        ),
+        (
+            "no_cuda.c",
+            "libnext.so",
+            &[&library[..], &["-DLIBRARY"]].concat(),
+        ),
         ("no_cuda.c", "no-cuda", &vec!["-ldl"]),
         ("host.c", "host", &host.to_vec()),
-        ("host.c", "linked-host", &[&host[..], &["-DLINKED", "-l:libcuda.so.1"]].concat()),
+        (
+            "host.c",
+            "linked-host",
+            &[&host[..], &["-DLINKED", "-l:libcuda.so.1"]].concat(),
+        ),
     ] {
         // Another test process may be running the file that is replaced.
         let draft = folder.join(format!("{output}.{}", std::process::id()));
-        harness::compile(&in_repository("tests/support/standin/driver").join(source), &draft, options);
+        harness::compile(
+            &in_repository("tests/support/standin/driver").join(source),
+            &draft,
+            options,
+        );
         std::fs::rename(draft, folder.join(output)).unwrap();
     }
     folder
@@ -49,8 +69,16 @@ fn one_gpu() -> Fixture {
 /// `way` says how the host finds the driver's functions.
 fn start_host(fixture: &Fixture, way: &str, preload: Option<&str>) -> Host {
     let mut command = fixture.run(&[]);
-    command.arg(BUILT.join(if way == "linked" { "linked-host" } else { "host" })).arg(way);
-    command.env("LD_LIBRARY_PATH", &*BUILT).envs(preload.map(|name| ("LD_PRELOAD", BUILT.join(name))));
+    command
+        .arg(BUILT.join(if way == "linked" {
+            "linked-host"
+        } else {
+            "host"
+        }))
+        .arg(way);
+    command
+        .env("LD_LIBRARY_PATH", &*BUILT)
+        .envs(preload.map(|name| ("LD_PRELOAD", BUILT.join(name))));
     fixture.start_host(command)
 }
 
@@ -75,8 +103,13 @@ impl Asker {
     }
 
     fn ask(&mut self, request: Request) -> Vec<Message> {
-        self.0.get_mut().write_all(&encode(&request).unwrap()).unwrap();
-        std::iter::repeat_with(|| self.receive()).take_while(|message| *message != Message::Done).collect()
+        self.0
+            .get_mut()
+            .write_all(&encode(&request).unwrap())
+            .unwrap();
+        std::iter::repeat_with(|| self.receive())
+            .take_while(|message| *message != Message::Done)
+            .collect()
     }
 
     fn report_when(&mut self, wanted: impl Fn(&StepReport) -> bool) -> StepReport {
@@ -90,17 +123,27 @@ impl Asker {
     /// The kernels of a timed step that has this many.
     fn timed_step(&mut self, length: u64) -> Vec<(Kernel, Launch)> {
         let find = |report: &StepReport| {
-            report.kinds.iter().flat_map(|kind| &kind.timed).find(|step| step.len() as u64 == length).cloned()
+            report
+                .kinds
+                .iter()
+                .flat_map(|kind| &kind.timed)
+                .find(|step| step.len() as u64 == length)
+                .cloned()
         };
         let report = self.report_when(|report| find(report).is_some());
         let launches = find(&report).unwrap().into_iter();
-        launches.map(|launch| (report.kernels[launch.kernel as usize].clone(), launch)).collect()
+        launches
+            .map(|launch| (report.kernels[launch.kernel as usize].clone(), launch))
+            .collect()
     }
 
     /// Waits for steps that are counted and not timed, for this reason.
     fn await_problem(&mut self, reason: &str) {
         self.report_when(|report| {
-            report.problem.as_ref().is_some_and(|problem| problem.contains(reason))
+            report
+                .problem
+                .as_ref()
+                .is_some_and(|problem| problem.contains(reason))
                 && report.kinds.iter().any(|kind| kind.forward_pass)
                 && report.kinds.iter().all(|kind| kind.timed.is_empty())
         });
@@ -108,8 +151,19 @@ impl Asker {
 }
 
 fn true_nanoseconds(kernel: &Kernel) -> u64 {
-    let times = [("rms", 2), ("reshape", 3), ("flash", 20), ("_gumbel", 5), ("nvjet", 10), ("side", 7)];
-    1000 * times.iter().find(|(start, _)| kernel.name.starts_with(start)).unwrap().1
+    let times = [
+        ("rms", 2),
+        ("reshape", 3),
+        ("flash", 20),
+        ("_gumbel", 5),
+        ("nvjet", 10),
+        ("side", 7),
+    ];
+    1000 * times
+        .iter()
+        .find(|(start, _)| kernel.name.starts_with(start))
+        .unwrap()
+        .1
 }
 
 #[track_caller]
@@ -117,7 +171,11 @@ fn assert_true_times(step: &[(Kernel, Launch)]) {
     for (kernel, launch) in step {
         // The stand-in has no pause between kernels, so a bracket's cost reads half a stamp too high.
         let error = if launch.graph_launch == 0 { 500 } else { 0 };
-        assert_eq!(launch.duration_ns + error, true_nanoseconds(kernel), "{kernel:?} {launch:?}");
+        assert_eq!(
+            launch.duration_ns + error,
+            true_nanoseconds(kernel),
+            "{kernel:?} {launch:?}"
+        );
     }
 }
 
@@ -139,17 +197,35 @@ fn every_step_of_every_thread_is_counted_however_the_driver_is_found() {
         host.send("threads 1001");
         await_value(&daemon, "hopper_counted_steps_total", 3000.0);
         let scrape = daemon.scrape();
-        assert_eq!(on_gpu(&scrape, "hopper_counted_step_rows_sum", 0), Some(24_000.0), "{way}");
+        assert_eq!(
+            on_gpu(&scrape, "hopper_counted_step_rows_sum", 0),
+            Some(24_000.0),
+            "{way}"
+        );
         let launches = on_gpu(&scrape, "hopper_counted_launches_total", 0).unwrap() as u64;
         // The first norm of the thread with no graph comes before any GEMM.
-        assert!(launches.abs_diff(3000 * KERNELS_PER_STEP) <= 1, "{way}: {launches}");
+        assert!(
+            launches.abs_diff(3000 * KERNELS_PER_STEP) <= 1,
+            "{way}: {launches}"
+        );
         assert!(
             on_gpu(&scrape, "hopper_step_rows_count", 0) < Some(2000.0),
             "{way}: the traced steps are a sample"
         );
-        assert!((1..300).contains(&host.send("count clone-launches")), "{way}");
-        assert_eq!(host.send("count legacy-stamps") == 0, way == "per-thread", "{way}");
-        assert_eq!(host.send("count graphs"), 0, "{way}: a clone outlived its graph");
+        assert!(
+            (1..300).contains(&host.send("count clone-launches")),
+            "{way}"
+        );
+        assert_eq!(
+            host.send("count legacy-stamps") == 0,
+            way == "per-thread",
+            "{way}"
+        );
+        assert_eq!(
+            host.send("count graphs"),
+            0,
+            "{way}: a clone outlived its graph"
+        );
         host.finish();
     }
 }
@@ -161,12 +237,22 @@ fn times_and_shapes_are_the_kernels_own_in_each_kind_of_step() {
         let (mut asker, host) = Asker::start(&fixture, "v2", order);
         let step = asker.timed_step(KERNELS_PER_STEP);
         assert_true_times(&step);
-        let mut numbers: Vec<_> =
-            step.iter().map(|(_, launch)| launch.graph_launch).filter(|&n| n > 0).collect();
+        let mut numbers: Vec<_> = step
+            .iter()
+            .map(|(_, launch)| launch.graph_launch)
+            .filter(|&n| n > 0)
+            .collect();
         numbers.dedup();
         assert_eq!(numbers.len(), graphs, "{order}");
-        let features: Vec<_> = step.iter().filter_map(|(kernel, _)| Some(kernel.gemm?.m)).collect();
-        assert_eq!(features, [[6144, 4096, 28672, 4096].repeat(4), vec![128_256]].concat(), "{order}");
+        let features: Vec<_> = step
+            .iter()
+            .filter_map(|(kernel, _)| Some(kernel.gemm?.m))
+            .collect();
+        assert_eq!(
+            features,
+            [[6144, 4096, 28672, 4096].repeat(4), vec![128_256]].concat(),
+            "{order}"
+        );
         host.finish();
     }
 }
@@ -192,7 +278,8 @@ fn the_daemon_gets_views_roles_and_gaps() {
     await_value(&daemon, "hopper_fragment_fill_ratio", 0.125);
     await_value(&daemon, "hopper_role_known_ratio", 1.0);
     // The kernels take 0.3 ms of a step that lasts over a millisecond.
-    daemon.until(|scrape| on_gpu(scrape, "hopper_kernel_gap_ratio", 0).is_some_and(|gap| gap > 0.7));
+    daemon
+        .until(|scrape| on_gpu(scrape, "hopper_kernel_gap_ratio", 0).is_some_and(|gap| gap > 0.7));
     host.send("eager 4");
     await_value(&daemon, "hopper_fragment_fill_ratio", 0.5);
     drop(daemon);
@@ -223,7 +310,10 @@ fn an_updated_graph_runs_untouched() {
     host.send("update 3");
     let clones = host.send("count clone-launches");
     asker.await_problem("updates its graphs");
-    assert_eq!((host.send("count clone-launches"), host.send("count graphs")), (clones, 1));
+    assert_eq!(
+        (host.send("count clone-launches"), host.send("count graphs")),
+        (clones, 1)
+    );
     host.finish();
 }
 
@@ -232,7 +322,11 @@ fn a_step_that_cannot_be_timed_is_counted_and_the_host_notices_nothing() {
     for (first, fault, reason) in [
         ("allocating 8", "run 1", "cannot be cloned safely"),
         ("graph 8", "fill_memory", "GPU memory is free"),
-        ("graph 8", "fail cuGraphInstantiateWithFlags", "could not be built"),
+        (
+            "graph 8",
+            "fail cuGraphInstantiateWithFlags",
+            "could not be built",
+        ),
         ("graph 8", "fail cuGraphUpload", "could not be built"),
     ] {
         let fixture = one_gpu();
@@ -242,15 +336,21 @@ fn a_step_that_cannot_be_timed_is_counted_and_the_host_notices_nothing() {
         assert_eq!(host.send("count clone-launches"), 0, "{fault}");
         host.finish();
     }
-    for (fault, reason) in [("cuModuleLoadData", "did not load"), ("cuGraphClone", "could not be cloned")] {
+    for (fault, reason) in [
+        ("cuModuleLoadData", "did not load"),
+        ("cuGraphClone", "could not be cloned"),
+    ] {
         let fixture = one_gpu();
         let daemon = fixture.launch(&["serve"]).start();
         let mut host = start_host(&fixture, "v2", None);
         host.send(&format!("fail {fault}"));
         host.send("graph 8");
         await_state(&daemon, "probe", 0, "degraded", reason);
-        let scrape = daemon.until(|scrape| on_gpu(scrape, "hopper_counted_steps_total", 0) > Some(0.0));
-        assert!(!scrape.has("hopper_fragment_fill_ratio") && !scrape.has("hopper_kernel_gap_ratio"));
+        let scrape =
+            daemon.until(|scrape| on_gpu(scrape, "hopper_counted_steps_total", 0) > Some(0.0));
+        assert!(
+            !scrape.has("hopper_fragment_fill_ratio") && !scrape.has("hopper_kernel_gap_ratio")
+        );
         host.finish();
     }
 }
@@ -262,7 +362,12 @@ fn a_clone_that_fails_in_its_launch_leaves_the_work_done_once() {
         let (mut asker, mut host) = Asker::start(&fixture, "v2", "graph 8");
         asker.timed_step(KERNELS_PER_STEP);
         host.send(&format!("fail {fault}"));
-        asker.report_when(|report| report.kinds.iter().any(|kind| kind.count > 10 && kind.timed.is_empty()));
+        asker.report_when(|report| {
+            report
+                .kinds
+                .iter()
+                .any(|kind| kind.count > 10 && kind.timed.is_empty())
+        });
         host.finish();
     }
 }
@@ -299,8 +404,15 @@ fn launches_that_are_no_model_are_timed_in_stretches_with_their_tensor_maps() {
         asker.report_when(|report| report.kinds.iter().any(|kind| !kind.timed.is_empty()))
     });
     assert!(report.kinds.iter().all(|kind| !kind.forward_pass));
-    let maps: Vec<_> = report.kernels.iter().flat_map(|kernel| &kernel.tensor_maps).collect();
-    assert_eq!((maps.len(), &maps[0].dims[..], &maps[0].box_dims[..]), (1, &[4096, 9][..], &[128, 64][..]));
+    let maps: Vec<_> = report
+        .kernels
+        .iter()
+        .flat_map(|kernel| &kernel.tensor_maps)
+        .collect();
+    assert_eq!(
+        (maps.len(), &maps[0].dims[..], &maps[0].box_dims[..]),
+        (1, &[4096, 9][..], &[128, 64][..])
+    );
     host.finish();
 }
 
@@ -309,11 +421,15 @@ fn nothing_is_timed_or_logged_unless_a_daemon_asks() {
     let fixture = one_gpu();
     let (mut asker, mut host) = Asker::start(&fixture, "v2", "graph 8");
     eventually(|| (host.send("count steps") > 300).then_some(())).unwrap();
-    assert_eq!((host.send("count legacy-stamps"), host.send("logging")), (0, 0));
+    assert_eq!(
+        (host.send("count legacy-stamps"), host.send("logging")),
+        (0, 0)
+    );
     asker.ask(Request::Steps { millis: 200 });
     assert_eq!(host.send("count graphs"), 3);
     // The request runs out, and the stamped clone is freed. The template stays.
-    eventually(|| (host.send("count graphs") == 2 && host.send("logging") == 0).then_some(())).unwrap();
+    eventually(|| (host.send("count graphs") == 2 && host.send("logging") == 0).then_some(()))
+        .unwrap();
     host.finish();
 }
 
@@ -327,7 +443,9 @@ fn an_earlier_daemon_gets_a_window_on_the_hosts_clock() {
         panic!("no window")
     };
     let answered = UNIX_EPOCH.elapsed().unwrap().as_nanos() as u64;
-    assert!(asked <= window.start_ns && window.start_ns + window.duration_ns <= answered + 5_000_000);
+    assert!(
+        asked <= window.start_ns && window.start_ns + window.duration_ns <= answered + 5_000_000
+    );
     assert!(hopper_exporter::view::of_trace(window).totals.step_count() > 1);
     host.finish();
 }
@@ -341,9 +459,13 @@ fn counters_by_role_get_their_trace_and_range_counters_name_their_remedy() {
     let mut host = start_host(&fixture, "v2", None);
     host.send("graph 8");
     await_value(&recorder, "hopper_fragment_fill_ratio", 1.0);
-    let has_trace =
-        |event: &Event| matches!(event, Event::RoleCounters { window, .. } if !window.launches.is_empty());
-    eventually(|| samples(&file).into_iter().find(|sample| has_trace(&sample.event))).unwrap();
+    let has_trace = |event: &Event| matches!(event, Event::RoleCounters { window, .. } if !window.launches.is_empty());
+    eventually(|| {
+        samples(&file)
+            .into_iter()
+            .find(|sample| has_trace(&sample.event))
+    })
+    .unwrap();
     assert!(text(&recorder.control(&["range"])).contains("run --cupti"));
     host.finish();
 }
@@ -373,6 +495,9 @@ fn it_does_nothing_in_a_process_that_never_uses_cuda() {
         .env("LD_PRELOAD", BUILT.join("libnext.so"))
         .output()
         .unwrap();
-    assert_eq!((output.status.code(), text(&output)), (Some(0), String::new()));
+    assert_eq!(
+        (output.status.code(), text(&output)),
+        (Some(0), String::new())
+    );
     assert!(listener.accept().is_err());
 }

@@ -23,22 +23,39 @@ fn read(bytes: &[u8]) -> Result<Vec<Sample>, String> {
 
 fn plain(name: &str) -> String {
     let mut text = String::new();
-    flate2::read::GzDecoder::new(fs::File::open(recording(name)).unwrap()).read_to_string(&mut text).unwrap();
+    flate2::read::GzDecoder::new(fs::File::open(recording(name)).unwrap())
+        .read_to_string(&mut text)
+        .unwrap();
     text
 }
 
 /// These files are of format version 1. They must stay as they are, and open whole in every release.
 #[test]
 fn released_recordings_lose_nothing() {
-    for name in
-        ["decode-1", "decode-8", "decode-9", "decode-32", "prefill", "idle", "small-eager", "range-fp8"]
-    {
+    for name in [
+        "decode-1",
+        "decode-8",
+        "decode-9",
+        "decode-32",
+        "prefill",
+        "idle",
+        "small-eager",
+        "range-fp8",
+    ] {
         let lines = plain(name);
         let samples = samples(&recording(name));
         assert_eq!(samples.len(), lines.lines().count() - 1);
         for (line, sample) in lines.lines().skip(1).zip(samples) {
-            let event = line.split_once("\"event\":").unwrap().1.strip_suffix('}').unwrap();
-            assert!(serde_json::to_string(&sample.event).unwrap() == event, "{name}: {event:.200}");
+            let event = line
+                .split_once("\"event\":")
+                .unwrap()
+                .1
+                .strip_suffix('}')
+                .unwrap();
+            assert!(
+                serde_json::to_string(&sample.event).unwrap() == event,
+                "{name}: {event:.200}"
+            );
         }
     }
 }
@@ -46,12 +63,15 @@ fn released_recordings_lose_nothing() {
 #[test]
 fn what_is_recorded_replays_alone_or_from_a_running_daemon() {
     let fixture = Fixture::new(Scenario::h100s(2));
-    let [alone, tapped] =
-        ["alone.gz", "tapped.gz"].map(|name| fixture.folder.path().join(name).display().to_string());
-    let mut recorder = fixture.sampling(&["record", &alone, "--listen", "127.0.0.1:0"]).start();
+    let [alone, tapped] = ["alone.gz", "tapped.gz"]
+        .map(|name| fixture.folder.path().join(name).display().to_string());
+    let mut recorder = fixture
+        .sampling(&["record", &alone, "--listen", "127.0.0.1:0"])
+        .start();
     let live = recorder.until(|scrape| scrape.all("hopper_sm_throughput_ratio", &[]).len() == 2);
     assert!(
-        text(&recorder.control(&["record", &tapped, "--duration", "2s"])).contains("from the running daemon")
+        text(&recorder.control(&["record", &tapped, "--duration", "2s"]))
+            .contains("from the running daemon")
     );
     assert!(recorder.stop().success());
     for file in [&alone, &tapped] {
@@ -61,9 +81,15 @@ fn what_is_recorded_replays_alone_or_from_a_running_daemon() {
                 .iter()
                 .all(|name| on_gpu(scrape, name, 1).is_some())
         });
-        assert_eq!(on_gpu(&scrape, "hopper_power_watts", 1), on_gpu(&live, "hopper_power_watts", 1));
         assert_eq!(
-            (live.value("hopper_replay", &[]), scrape.value("hopper_replay", &[])),
+            on_gpu(&scrape, "hopper_power_watts", 1),
+            on_gpu(&live, "hopper_power_watts", 1)
+        );
+        assert_eq!(
+            (
+                live.value("hopper_replay", &[]),
+                scrape.value("hopper_replay", &[])
+            ),
             (Some(0.0), Some(1.0))
         );
     }
@@ -84,13 +110,20 @@ fn when_the_disk_fills_what_was_written_opens() {
         .args(["-c", "trap '' XFSZ; ulimit -f 4; exec \"$0\" record \"$1\""])
         .arg(harness::command().get_program())
         .arg(&file);
-    let output = limited.env("HOPPER__CONTROL_SOCKET", daemon.path("control.sock")).output().unwrap();
+    let output = limited
+        .env("HOPPER__CONTROL_SOCKET", daemon.path("control.sock"))
+        .output()
+        .unwrap();
     assert!(
         !output.status.success() && text(&output).contains("holds the samples until now"),
         "{}",
         text(&output)
     );
-    assert!(samples(&file).iter().any(|sample| matches!(sample.event, Event::Reading(_))));
+    assert!(
+        samples(&file)
+            .iter()
+            .any(|sample| matches!(sample.event, Event::Reading(_)))
+    );
 }
 
 #[test]
@@ -98,7 +131,11 @@ fn recording_stops_at_its_size_limit() {
     let fixture = Fixture::new(Scenario::h100s(8));
     let file = fixture.folder.path().join("small.gz");
     assert!(
-        fixture.launch(&["record", file.to_str().unwrap(), "--max-bytes", "2000"]).output().status.success()
+        fixture
+            .launch(&["record", file.to_str().unwrap(), "--max-bytes", "2000"])
+            .output()
+            .status
+            .success()
     );
     assert!((2000..4000).contains(&fs::metadata(&file).unwrap().len()));
     assert_eq!(summarize(&file).unwrap().gpus.len(), 8);
@@ -110,7 +147,10 @@ fn a_recording_cut_anywhere_gives_its_first_samples() {
         let bytes = fs::read(recording(name)).unwrap();
         let whole = read(&bytes).unwrap();
         for end in (200..bytes.len()).step_by(step) {
-            assert!(whole.starts_with(&read(&bytes[..end]).unwrap()), "{name} cut at {end}");
+            assert!(
+                whole.starts_with(&read(&bytes[..end]).unwrap()),
+                "{name} cut at {end}"
+            );
         }
     }
 }
@@ -123,7 +163,10 @@ fn a_recording_under_way_opens_as_it_was() {
     fs::write(&file, first).unwrap();
     let reader = Reader::open(file.path()).unwrap();
     fs::write(&file, &bytes).unwrap();
-    assert_eq!(reader.collect::<Result<Vec<_>, _>>().unwrap(), read(first).unwrap());
+    assert_eq!(
+        reader.collect::<Result<Vec<_>, _>>().unwrap(),
+        read(first).unwrap()
+    );
 }
 
 #[test]
@@ -133,7 +176,10 @@ fn joined_and_unpacked_recordings_open() {
     let one = read(&bytes).unwrap();
     let two = read(&bytes.repeat(2)).unwrap();
     assert!(two.len() == 2 * one.len() && two[one.len()].at > two[one.len() - 1].at);
-    assert_eq!(read(format!("\u{feff}{}\n", text.replace('\n', "\r\n")).as_bytes()).unwrap(), one);
+    assert_eq!(
+        read(format!("\u{feff}{}\n", text.replace('\n', "\r\n")).as_bytes()).unwrap(),
+        one
+    );
 }
 
 #[test]
@@ -142,8 +188,14 @@ fn a_bad_file_is_refused_with_its_cause() {
     for (bytes, cause) in [
         (String::new(), "not a recording"),
         ("a,b\n1,2\n".into(), "not a recording"),
-        (text.replacen("\"roles\"", "\"rolls\"", 1), "missing field `roles`"),
-        (text.replacen("\"version\":1", "\"version\":2", 1), "version 2"),
+        (
+            text.replacen("\"roles\"", "\"rolls\"", 1),
+            "missing field `roles`",
+        ),
+        (
+            text.replacen("\"version\":1", "\"version\":2", 1),
+            "version 2",
+        ),
         (text.replacen("\"event\"", "\"evnet\"", 1), "line 2"),
         (format!("{text}{}", "x".repeat(17 << 20)), "longer than"),
     ] {
@@ -174,10 +226,18 @@ fn a_damaged_recording_is_refused_or_served_without_a_panic() {
 #[test]
 fn a_window_from_before_the_recording_is_not_in_it() {
     let fixture = Fixture::new(Scenario::h100s(1));
-    let daemon = fixture.sampling(&["serve"]).set("counters.period", "1h").start();
+    let daemon = fixture
+        .sampling(&["serve"])
+        .set("counters.period", "1h")
+        .start();
     let file = fixture.folder.path().join("late.gz");
     daemon.until(|scrape| scrape.has("hopper_sm_throughput_ratio"));
-    assert!(daemon.control(&["record", file.to_str().unwrap(), "--duration", "1s"]).status.success());
+    assert!(
+        daemon
+            .control(&["record", file.to_str().unwrap(), "--duration", "1s"])
+            .status
+            .success()
+    );
     let recorded = summarize(&file).unwrap().gpus.remove(0);
     assert_eq!(recorded.counters_held_seconds, None);
 }
@@ -187,25 +247,57 @@ fn every_lap_of_a_replay_is_the_file_as_it_was_opened() {
     let bytes = fs::read(recording("idle")).unwrap();
     let lap = samples(&recording("idle"));
     let other = fs::read(recording("prefill")).unwrap();
-    let grow = |path: &Path| fs::File::options().append(true).open(path).unwrap().write_all(&other).unwrap();
-    for change in [&grow as &dyn Fn(&Path), &|path| fs::remove_file(path).unwrap()] {
+    let grow = |path: &Path| {
+        fs::File::options()
+            .append(true)
+            .open(path)
+            .unwrap()
+            .write_all(&other)
+            .unwrap()
+    };
+    for change in [&grow as &dyn Fn(&Path), &|path| {
+        fs::remove_file(path).unwrap()
+    }] {
         let file = tempfile::NamedTempFile::new().unwrap();
         fs::write(&file, &bytes).unwrap();
-        let (_, mut playing) = replay(file.path(), Pace { speed: f64::INFINITY, once: false }).unwrap();
+        let (_, mut playing) = replay(
+            file.path(),
+            Pace {
+                speed: f64::INFINITY,
+                once: false,
+            },
+        )
+        .unwrap();
         change(file.path());
-        let played: Vec<_> = (0..4 * lap.len()).map(|_| playing.blocking_recv().unwrap()).collect();
+        let played: Vec<_> = (0..4 * lap.len())
+            .map(|_| playing.blocking_recv().unwrap())
+            .collect();
         assert!(played.is_sorted_by(|one, next| one.at <= next.at));
-        assert!(played.iter().zip(lap.iter().cycle()).all(|(played, sample)| played.event == sample.event));
+        assert!(
+            played
+                .iter()
+                .zip(lap.iter().cycle())
+                .all(|(played, sample)| played.event == sample.event)
+        );
     }
 }
 
 #[test]
 fn a_pipe_is_not_replayed() {
     let (pipe, mut input) = std::io::pipe().unwrap();
-    input.write_all(&fs::read(recording("idle")).unwrap()).unwrap();
+    input
+        .write_all(&fs::read(recording("idle")).unwrap())
+        .unwrap();
     drop(input);
     let path = format!("/proc/self/fd/{}", pipe.as_raw_fd());
-    let error = replay(path.as_ref(), Pace { speed: 1.0, once: false }).unwrap_err();
+    let error = replay(
+        path.as_ref(),
+        Pace {
+            speed: 1.0,
+            once: false,
+        },
+    )
+    .unwrap_err();
     assert!(error.to_string().contains("not a pipe"), "{error}");
     assert_eq!(summarize(path.as_ref()).unwrap().gpus.len(), 1);
 }

@@ -21,7 +21,13 @@ fn vllm(name: &str) -> PathBuf {
 fn reports(name: &str) -> Vec<StepReport> {
     let events = samples(&vllm(name)).into_iter().map(|sample| sample.event);
     events
-        .filter_map(|event| if let Event::Steps { report, .. } = event { Some(report) } else { None })
+        .filter_map(|event| {
+            if let Event::Steps { report, .. } = event {
+                Some(report)
+            } else {
+                None
+            }
+        })
         .collect()
 }
 
@@ -46,7 +52,12 @@ fn report(kinds: &[(u32, u64, Option<u64>)]) -> StepReport {
     };
     let kind = |(kernel, &(_, count, time)): (u32, &(u32, u64, Option<u64>))| {
         let step = |time: u64| {
-            vec![Launch { kernel, start_ns: 0, duration_ns: time * MILLISECOND, graph_launch: 1 }]
+            vec![Launch {
+                kernel,
+                start_ns: 0,
+                duration_ns: time * MILLISECOND,
+                graph_launch: 1,
+            }]
         };
         StepKind {
             count,
@@ -74,7 +85,10 @@ fn totals(report: &StepReport) -> TraceTotals {
 
 #[track_caller]
 fn assert_near(got: Option<f64>, expected: f64, within: f64) {
-    assert!(got.is_some_and(|got| (got - expected).abs() <= within), "{got:?} is not {expected}");
+    assert!(
+        got.is_some_and(|got| (got - expected).abs() <= within),
+        "{got:?} is not {expected}"
+    );
 }
 
 #[test]
@@ -82,19 +96,30 @@ fn a_timed_step_weighs_as_much_as_the_steps_that_it_stands_for() {
     // Decode at a fill of 1/8 takes 2,970 × 5 ms, and the rare prefill at a fill of 1 takes 30 × 495 ms.
     let totals = totals(&report(&[(1, 2970, Some(5)), (2048, 30, Some(495))]));
     assert_near(totals.all.views.get(View::FragmentFill), 0.5625, 1e-9);
-    assert_near(totals.rows_per_step(), (2970.0 + 30.0 * 2048.0) / 3000.0, 1e-9);
+    assert_near(
+        totals.rows_per_step(),
+        (2970.0 + 30.0 * 2048.0) / 3000.0,
+        1e-9,
+    );
     // The released counters cover 200 ms of each 30 s, as a trace window does.
     assert_eq!(totals.step_count(), 20);
     assert_near(Some(totals.all.seconds), 29.7 / 150.0, 1e-9);
     let counted = totals.counted.unwrap();
-    assert_eq!((counted.steps, counted.decode_steps, counted.decode_rows), (3000, 1485, 1485));
+    assert_eq!(
+        (counted.steps, counted.decode_steps, counted.decode_rows),
+        (3000, 1485, 1485)
+    );
 }
 
 #[test]
 fn a_busy_period_weighs_more_than_a_quiet_one() {
     let mut sum = totals(&report(&[(1, 300, Some(5))]));
     sum.merge(&totals(&report(&[(8, 2700, Some(5))])));
-    assert_near(sum.all.views.get(View::FragmentFill), 0.1 * 0.125 + 0.9, 1e-9);
+    assert_near(
+        sum.all.views.get(View::FragmentFill),
+        0.1 * 0.125 + 0.9,
+        1e-9,
+    );
 }
 
 #[test]
@@ -102,18 +127,32 @@ fn over_many_reports_the_traced_steps_hold_a_rare_kind_at_its_true_rate() {
     let mut sum = TraceTotals::default();
     let report = report(&[(1, 2970, Some(5)), (2048, 30, Some(495))]);
     for end_ns in (0..997).map(|index| index * 1000) {
-        sum.merge(&totals(&StepReport { end_ns, ..report.clone() }));
+        sum.merge(&totals(&StepReport {
+            end_ns,
+            ..report.clone()
+        }));
     }
-    assert_near(Some(sum.steps[&RowClass::More] as f64 / sum.step_count() as f64), 0.01, 1e-4);
+    assert_near(
+        Some(sum.steps[&RowClass::More] as f64 / sum.step_count() as f64),
+        0.01,
+        1e-4,
+    );
 }
 
 #[test]
 fn an_untimed_kind_follows_the_nearest_rows_or_is_unknown() {
     let fill = |kinds| totals(&report(kinds)).all.views.get(View::FragmentFill);
-    assert_near(fill(&[(1, 100, Some(5)), (8, 100, Some(5)), (16, 200, None)]), (0.125 + 3.0) / 4.0, 1e-9);
+    assert_near(
+        fill(&[(1, 100, Some(5)), (8, 100, Some(5)), (16, 200, None)]),
+        (0.125 + 3.0) / 4.0,
+        1e-9,
+    );
     assert_near(fill(&[(1, 100, Some(5)), (16, 100, None)]), 0.125, 1e-9);
     assert_eq!(fill(&[(1, 100, Some(5)), (16, 101, None)]), None);
-    assert_eq!(totals(&report(&[(16, 101, None)])).counted.unwrap().rows, 1616);
+    assert_eq!(
+        totals(&report(&[(16, 101, None)])).counted.unwrap().rows,
+        1616
+    );
 }
 
 #[test]
@@ -121,32 +160,58 @@ fn gaps_and_step_time_come_from_the_untouched_steps() {
     let mut report = report(&[(8, 3000, Some(3))]);
     // The stamps have left a long pause in the timed step.
     let first = report.kinds[0].timed[0][0];
-    report.kinds[0].timed[0].push(Launch { start_ns: 50 * MILLISECOND, duration_ns: MILLISECOND, ..first });
+    report.kinds[0].timed[0].push(Launch {
+        start_ns: 50 * MILLISECOND,
+        duration_ns: MILLISECOND,
+        ..first
+    });
     assert_eq!(totals(&report).all.views.get(View::KernelGap), None);
     report.kinds[0].steady_steps = 2000;
     report.kinds[0].steady_ns = 2000 * 5 * MILLISECOND;
     let totals = totals(&report);
     assert_near(totals.all.views.get(View::KernelGap), 0.2, 1e-9);
-    assert_near(Some(totals.sampled_seconds / totals.step_count() as f64), 0.005, 1e-9);
+    assert_near(
+        Some(totals.sampled_seconds / totals.step_count() as f64),
+        0.005,
+        1e-9,
+    );
 }
 
 #[test]
 fn recordings_under_vllm_have_the_engines_own_count_of_steps_and_every_role() {
     for (name, steps) in [("llama-chat", 471), ("llama-fp8-decode", 517)] {
-        let totals = summarize(&vllm(name)).unwrap().gpus.remove(0).trace_totals.unwrap();
+        let totals = summarize(&vllm(name))
+            .unwrap()
+            .gpus
+            .remove(0)
+            .trace_totals
+            .unwrap();
         let counted = totals.counted.unwrap();
-        assert_eq!((counted.steps, counted.steps_with_rows()), (steps, steps), "{name}");
+        assert_eq!(
+            (counted.steps, counted.steps_with_rows()),
+            (steps, steps),
+            "{name}"
+        );
         assert_near(totals.all.views.get(View::RoleKnown), 1.0, 0.01);
         assert_near(totals.all.views.get(View::FragmentFillKnown), 1.0, 0.01);
         // The output head runs on the real rows, and the graph on the padded ones.
-        assert!(totals.by_role[&Role::LmHead].views.get(View::FragmentFill) < Some(0.8), "{name}");
+        assert!(
+            totals.by_role[&Role::LmHead].views.get(View::FragmentFill) < Some(0.8),
+            "{name}"
+        );
     }
 }
 
 #[test]
 fn counters_by_role_hold_across_an_untimed_step_and_between_experts() {
-    for (name, busy_role) in [("llama-fp8-roles", Role::GateUp), ("qwen-moe-roles", Role::Moe)] {
-        let Event::RoleCounters { counters, window, .. } = samples(&vllm(name)).remove(0).event else {
+    for (name, busy_role) in [
+        ("llama-fp8-roles", Role::GateUp),
+        ("qwen-moe-roles", Role::Moe),
+    ] {
+        let Event::RoleCounters {
+            counters, window, ..
+        } = samples(&vllm(name)).remove(0).event
+        else {
             panic!()
         };
         let roles = measured::of_roles(&counters, &window, &of_trace(&window).roles);
@@ -161,9 +226,17 @@ fn counters_by_role_hold_across_an_untimed_step_and_between_experts() {
 #[test]
 fn a_window_that_cupti_damaged_loses_its_shapes_and_degrades_the_source() {
     let device = summarize(&vllm("damaged-by-cupti")).unwrap().gpus.remove(0);
-    assert!(matches!(device.sources[&Source::Probe], Health::Degraded { .. }));
+    assert!(matches!(
+        device.sources[&Source::Probe],
+        Health::Degraded { .. }
+    ));
     assert_eq!(device.view(View::FragmentFill), None);
-    assert!(device.top_kernels.iter().all(|kernel| kernel.views.features.is_none()));
+    assert!(
+        device
+            .top_kernels
+            .iter()
+            .all(|kernel| kernel.views.features.is_none())
+    );
     assert!(!of_trace(&short_window(9)).damaged);
 }
 

@@ -2,8 +2,8 @@
 
 use hopper_exporter::export::metrics;
 use hopper_exporter::sample::{
-    Counter, CounterWindow, DeviceId, Event, Field, Gpu, Health, Holder, Periods, Pod, Reading, Sample,
-    Sender, Source,
+    Counter, CounterWindow, DeviceId, Event, Field, Gpu, Health, Holder, Periods, Pod, Reading,
+    Sample, Sender, Source,
 };
 use hopper_exporter::snapshot::Device;
 use hopper_exporter::store::Store;
@@ -13,15 +13,36 @@ use proptest::prelude::*;
 
 use crate::fixture::{damage, seeded, short_window};
 
-const PERIODS: Periods = Periods { interval: 5.0, counters: 90.0, roles: 600.0, probe: 30.0, range: 0.0 };
+const PERIODS: Periods = Periods {
+    interval: 5.0,
+    counters: 90.0,
+    roles: 600.0,
+    probe: 30.0,
+    range: 0.0,
+};
 
 struct Node(Store);
 
 impl Node {
     fn new() -> Self {
         let mut node = Self(Store::new(PERIODS, true));
-        node.at(0.0, Event::Inventory { gpus: vec![Gpu { uuid: "GPU-a".into(), ..Gpu::default() }] });
-        node.at(0.0, Event::Status { source: Source::Probe, device: None, health: Health::Up });
+        node.at(
+            0.0,
+            Event::Inventory {
+                gpus: vec![Gpu {
+                    uuid: "GPU-a".into(),
+                    ..Gpu::default()
+                }],
+            },
+        );
+        node.at(
+            0.0,
+            Event::Status {
+                source: Source::Probe,
+                device: None,
+                health: Health::Up,
+            },
+        );
         node
     }
 
@@ -30,10 +51,22 @@ impl Node {
     }
 
     fn pods(&mut self, at: f64, names: &[&str]) {
-        let pod = |name: &str| Pod { name: name.into(), uid: Some(format!("uid-{name}")), ..Pod::default() };
-        let holder =
-            |name: &&str| Holder { device: DeviceId::gpu("GPU-a"), pod: pod(name), container: "main".into() };
-        self.at(at, Event::Pods { holders: names.iter().map(holder).collect() });
+        let pod = |name: &str| Pod {
+            name: name.into(),
+            uid: Some(format!("uid-{name}")),
+            ..Pod::default()
+        };
+        let holder = |name: &&str| Holder {
+            device: DeviceId::gpu("GPU-a"),
+            pod: pod(name),
+            container: "main".into(),
+        };
+        self.at(
+            at,
+            Event::Pods {
+                holders: names.iter().map(holder).collect(),
+            },
+        );
     }
 
     fn trace(&mut self, at: f64, connection: u64, pod: Option<&str>, window: TraceWindow) {
@@ -48,7 +81,15 @@ impl Node {
     fn counters(&mut self, at: f64, values: &[(Counter, f64)]) {
         let uuid = "GPU-a".into();
         let values = values.iter().copied().collect();
-        self.at(at, Event::Counters(CounterWindow { uuid, seconds: 1.0, held_seconds: 1.5, values }));
+        self.at(
+            at,
+            Event::Counters(CounterWindow {
+                uuid,
+                seconds: 1.0,
+                held_seconds: 1.5,
+                values,
+            }),
+        );
     }
 
     fn read(&mut self, at: f64, sm_active: f64) {
@@ -56,7 +97,13 @@ impl Node {
         let values = [(Field::SmActive, sm_active)].into();
         self.at(
             at,
-            Event::Reading(Reading { source: Source::Nvml, device, seconds: 5.0, values, pids: None }),
+            Event::Reading(Reading {
+                source: Source::Nvml,
+                device,
+                seconds: 5.0,
+                values,
+                pids: None,
+            }),
         );
     }
 
@@ -80,10 +127,16 @@ fn a_window_stands_until_the_next_is_overdue_and_its_counters_stay() {
     assert_eq!(node.device(59.0).view(View::FragmentFill), Some(0.125));
     let late = node.device(61.0);
     assert_eq!(
-        (late.view(View::FragmentFill), late.view_totals.get(View::FragmentFill)),
+        (
+            late.view(View::FragmentFill),
+            late.view_totals.get(View::FragmentFill)
+        ),
         (None, Some(0.125))
     );
-    assert!(matches!(late.sources[&Source::Probe], Health::Broken { .. }));
+    assert!(matches!(
+        late.sources[&Source::Probe],
+        Health::Broken { .. }
+    ));
 }
 
 #[test]
@@ -119,7 +172,12 @@ fn churn_in_pods_processes_and_kernels_adds_no_series() {
         node.pods(at, &[&pod]);
         node.trace(at, round.into(), Some(&pod), window);
         let snapshot = node.0.snapshot(at);
-        (harness::Scrape::parse(metrics::text(&snapshot)).series.len(), snapshot.gpus[0].top_kernels.len())
+        (
+            harness::Scrape::parse(metrics::text(&snapshot))
+                .series
+                .len(),
+            snapshot.gpus[0].top_kernels.len(),
+        )
     });
     let sizes: Vec<_> = sizes.collect();
     assert!(sizes.iter().all(|size| *size == sizes[0]), "{sizes:?}");
@@ -143,14 +201,24 @@ fn a_gpu_that_falls_idle_loses_its_fill_and_stall_shares_at_once() {
     let mut node = Node::new();
     node.counters(
         0.0,
-        &[(Counter::SmActive, 0.6), (Counter::ResidentWarps, 6.0), (Counter::LongScoreboardWarps, 3.0)],
+        &[
+            (Counter::SmActive, 0.6),
+            (Counter::ResidentWarps, 6.0),
+            (Counter::LongScoreboardWarps, 3.0),
+        ],
     );
     node.pods(0.0, &["a"]);
     node.trace(0.0, 1, None, short_window(1));
     for (at, active, fill, stall) in [(1.0, 0.6, Some(0.125), Some(0.5)), (6.0, 0.0, None, None)] {
         node.read(at, active);
         let device = node.device(at);
-        assert_eq!((device.view(View::FragmentFill), device.view(View::StallLongScoreboard)), (fill, stall));
+        assert_eq!(
+            (
+                device.view(View::FragmentFill),
+                device.view(View::StallLongScoreboard)
+            ),
+            (fill, stall)
+        );
         assert_eq!(node.pod_fills(at), [fill]);
     }
 }
@@ -158,7 +226,10 @@ fn a_gpu_that_falls_idle_loses_its_fill_and_stall_shares_at_once() {
 #[test]
 fn an_idle_windows_zeros_do_not_stand_for_work() {
     let mut node = Node::new();
-    node.counters(0.0, &[(Counter::SmActive, 0.0), (Counter::SmThroughput, 0.0)]);
+    node.counters(
+        0.0,
+        &[(Counter::SmActive, 0.0), (Counter::SmThroughput, 0.0)],
+    );
     assert_eq!(node.device(0.0).view(View::SmThroughput), Some(0.0));
     for (at, active, throughput) in [(1.0, 0.0, Some(0.0)), (6.0, 0.6, None)] {
         node.read(at, active);
@@ -170,12 +241,22 @@ fn an_idle_windows_zeros_do_not_stand_for_work() {
 fn work_that_no_gpu_could_do_stays_out_of_the_totals() {
     let mut node = Node::new();
     let mut window = short_window(8);
-    for gemm in window.kernels.iter_mut().filter_map(|kernel| kernel.gemm.as_mut()) {
+    for gemm in window
+        .kernels
+        .iter_mut()
+        .filter_map(|kernel| kernel.gemm.as_mut())
+    {
         gemm.k = 1 << 30;
         gemm.batch = 1 << 30;
     }
     node.trace(0.0, 1, None, window);
-    assert_eq!((node.device(0.0).trace_totals, node.0.snapshot(0.0).rejected.len()), (None, 1));
+    assert_eq!(
+        (
+            node.device(0.0).trace_totals,
+            node.0.snapshot(0.0).rejected.len()
+        ),
+        (None, 1)
+    );
 }
 
 #[test]
@@ -183,10 +264,24 @@ fn the_outcome_of_a_range_window_expires() {
     let mut node = Node::new();
     let none = Health::absent("none", "");
     let failed = Health::broken("failed", "");
-    node.at(0.0, Event::Status { source: Source::Range, device: None, health: none.clone() });
     node.at(
         0.0,
-        Event::Status { source: Source::Range, device: Some(DeviceId::gpu("GPU-a")), health: failed.clone() },
+        Event::Status {
+            source: Source::Range,
+            device: None,
+            health: none.clone(),
+        },
     );
-    assert_eq!([599.0, 601.0].map(|now| node.device(now).sources[&Source::Range].clone()), [failed, none]);
+    node.at(
+        0.0,
+        Event::Status {
+            source: Source::Range,
+            device: Some(DeviceId::gpu("GPU-a")),
+            health: failed.clone(),
+        },
+    );
+    assert_eq!(
+        [599.0, 601.0].map(|now| node.device(now).sources[&Source::Range].clone()),
+        [failed, none]
+    );
 }

@@ -15,8 +15,9 @@ struct Tenant(BufReader<UnixStream>);
 
 impl Tenant {
     fn connect(fixture: &Fixture) -> Self {
-        let mut tenant =
-            Self(BufReader::new(eventually(|| UnixStream::connect(fixture.socket()).ok()).unwrap()));
+        let mut tenant = Self(BufReader::new(
+            eventually(|| UnixStream::connect(fixture.socket()).ok()).unwrap(),
+        ));
         tenant.write(b"{\"hello\":{\"version\":1}}\n");
         tenant
     }
@@ -50,7 +51,10 @@ fn start(fixture: &Fixture) -> Daemon {
 }
 
 fn trace(uuid: &str, change: impl FnOnce(&mut TraceWindow)) -> Vec<u8> {
-    let mut window = TraceWindow { uuid: uuid[4..].into(), ..short_window(1) };
+    let mut window = TraceWindow {
+        uuid: uuid[4..].into(),
+        ..short_window(1)
+    };
     change(&mut window);
     encode(&Message::Trace(window)).unwrap()
 }
@@ -58,7 +62,10 @@ fn trace(uuid: &str, change: impl FnOnce(&mut TraceWindow)) -> Vec<u8> {
 #[track_caller]
 fn await_rejections(daemon: &Daemon, reason: &str, count: f64) {
     daemon.until(|scrape| {
-        scrape.value("hopper_rejected_total", &[("source", "probe"), ("reason", reason)]) == Some(count)
+        scrape.value(
+            "hopper_rejected_total",
+            &[("source", "probe"), ("reason", reason)],
+        ) == Some(count)
     });
 }
 
@@ -67,23 +74,43 @@ fn data_counts_only_for_a_gpu_that_the_process_uses() {
     let fixture = fixture();
     let daemon = start(&fixture);
     let mut tenant = Tenant::connect(&fixture);
-    tenant.answer(&[uuid(1), uuid(7), uuid(0)].map(|uuid| trace(&uuid, |_| {})).concat());
+    tenant.answer(
+        &[uuid(1), uuid(7), uuid(0)]
+            .map(|uuid| trace(&uuid, |_| {}))
+            .concat(),
+    );
     await_rejections(&daemon, "foreign_gpu", 2.0);
     let scrape = daemon.until(|scrape| scrape.has(FILL));
-    assert_eq!((on_gpu(&scrape, FILL, 0), on_gpu(&scrape, FILL, 1)), (Some(0.125), None));
+    assert_eq!(
+        (on_gpu(&scrape, FILL, 0), on_gpu(&scrape, FILL, 1)),
+        (Some(0.125), None)
+    );
 }
 
 #[test]
 fn under_mig_the_instance_gets_the_views_by_its_own_sm_count() {
     let mut scenario = Scenario::h100s(1).sliced(2);
-    scenario.gpus[0].instances.as_mut().unwrap()[1].pids.push(std::process::id());
+    scenario.gpus[0].instances.as_mut().unwrap()[1]
+        .pids
+        .push(std::process::id());
     let fixture = Fixture::new(scenario);
     let daemon = start(&fixture);
     let mut tenant = Tenant::connect(&fixture);
-    tenant.answer(&[1, 2].map(|id| trace(&mig_uuid(0, id), |window| window.limits.sms = 1)).concat());
+    tenant.answer(
+        &[1, 2]
+            .map(|id| trace(&mig_uuid(0, id), |window| window.limits.sms = 1))
+            .concat(),
+    );
     let scrape = daemon.until(|scrape| scrape.has(FILL));
     let coverage = scrape.all("hopper_sm_coverage_ratio", &[]);
-    assert_eq!((coverage.len(), &*coverage[0].labels["gpu_instance"], coverage[0].value), (1, "2", 1.0));
+    assert_eq!(
+        (
+            coverage.len(),
+            &*coverage[0].labels["gpu_instance"],
+            coverage[0].value
+        ),
+        (1, "2", 1.0)
+    );
 }
 
 #[test]
@@ -93,11 +120,35 @@ fn each_limit_ends_the_connection_and_is_counted() {
     let own = |change: fn(&mut TraceWindow)| trace(&uuid(0), change);
     for (bytes, reason, count) in [
         (vec![b' '; MAX_MESSAGE_BYTES + 1], "too_large", 1.0),
-        (own(|window| window.kernels.resize(MAX_KERNELS + 1, window.kernels[0].clone())), "too_large", 2.0),
-        (own(|window| window.kernels[0].name = "x".repeat(5000)), "too_large", 3.0),
-        (own(|window| window.duration_ns = u64::MAX), "too_large", 4.0),
-        (own(|window| window.launches[0].kernel = 999), "malformed", 1.0),
-        (own(|window| window.launches[0].duration_ns = u64::MAX), "malformed", 2.0),
+        (
+            own(|window| {
+                window
+                    .kernels
+                    .resize(MAX_KERNELS + 1, window.kernels[0].clone())
+            }),
+            "too_large",
+            2.0,
+        ),
+        (
+            own(|window| window.kernels[0].name = "x".repeat(5000)),
+            "too_large",
+            3.0,
+        ),
+        (
+            own(|window| window.duration_ns = u64::MAX),
+            "too_large",
+            4.0,
+        ),
+        (
+            own(|window| window.launches[0].kernel = 999),
+            "malformed",
+            1.0,
+        ),
+        (
+            own(|window| window.launches[0].duration_ns = u64::MAX),
+            "malformed",
+            2.0,
+        ),
         (b"\xff{\n".into(), "malformed", 3.0),
         (own(|_| {}).repeat(30), "too_fast", 1.0),
     ] {
@@ -126,11 +177,16 @@ fn a_process_gets_two_connections() {
 fn what_a_later_probe_adds_is_skipped() {
     let fixture = fixture();
     let daemon = start(&fixture);
-    let later =
-        String::from_utf8(trace(&uuid(0), |_| {})).unwrap().replace("\"grid\"", "\"new\":[1],\"grid\"");
+    let later = String::from_utf8(trace(&uuid(0), |_| {}))
+        .unwrap()
+        .replace("\"grid\"", "\"new\":[1],\"grid\"");
     let mut tenant = Tenant::connect(&fixture);
     tenant.answer(format!("{{\"novelty\":{{}}}}\n{later}").as_bytes());
-    assert!(!daemon.until(|scrape| scrape.has(FILL)).has("hopper_rejected_total"));
+    assert!(
+        !daemon
+            .until(|scrape| scrape.has(FILL))
+            .has("hopper_rejected_total")
+    );
 }
 
 #[test]

@@ -26,18 +26,30 @@ pub struct Fixture {
 impl Fixture {
     pub fn start(backend: Backend, scenario: Scenario, settings: &[(&str, &str)]) -> Self {
         Self::launch(backend, scenario, |launch| {
-            settings.iter().fold(launch, |launch, (key, value)| launch.set(key, value))
+            settings
+                .iter()
+                .fold(launch, |launch, (key, value)| launch.set(key, value))
         })
     }
 
-    pub fn launch(backend: Backend, scenario: Scenario, adjust: impl FnOnce(Launch) -> Launch) -> Self {
+    pub fn launch(
+        backend: Backend,
+        scenario: Scenario,
+        adjust: impl FnOnce(Launch) -> Launch,
+    ) -> Self {
         let node = Node::new(scenario);
-        let launch = Launch::new(["serve"]).set("counters.enabled", "false").set("probe.enabled", "false");
+        let launch = Launch::new(["serve"])
+            .set("counters.enabled", "false")
+            .set("probe.enabled", "false");
         let (launch, source) = match backend {
             Backend::Nvml => (node.attach(launch), "nvml"),
             Backend::Dcgm => (standin_dcgm::attach(&node, launch), "dcgm"),
         };
-        Self { daemon: adjust(launch).start(), node, source }
+        Self {
+            daemon: adjust(launch).start(),
+            node,
+            source,
+        }
     }
 
     /// Waits for this many devices to have their GPM values, and for the source to be up on each.
@@ -45,7 +57,8 @@ impl Fixture {
     pub fn active(&self, devices: usize) -> Scrape {
         self.daemon.until(|scrape| {
             let states = scrape.all("hopper_source_state", &[("source", self.source)]);
-            scrape.all(SM_ACTIVE, &[]).len() == devices && states.iter().all(|it| it.labels["state"] == "up")
+            scrape.all(SM_ACTIVE, &[]).len() == devices
+                && states.iter().all(|it| it.labels["state"] == "up")
         })
     }
 
@@ -89,5 +102,8 @@ pub fn is(value: Option<f64>, expected: f64) -> bool {
 #[track_caller]
 pub fn expect(scrape: &Scrape, name: &str, labels: &[(&str, &str)], expected: f64) {
     let value = scrape.value(name, labels);
-    assert!(is(value, expected), "{name} {labels:?} is {value:?}, not {expected}");
+    assert!(
+        is(value, expected),
+        "{name} {labels:?} is {value:?}, not {expected}"
+    );
 }

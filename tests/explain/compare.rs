@@ -20,7 +20,10 @@ fn a_slower_step_and_a_lost_view_both_show() {
     let after = Report::of(vec![stepping(3, 160, 8)]);
     insta::assert_snapshot!(explain(&[before.path(), after.path()]));
     let pair = &json(&[before.path(), after.path()])["gpus"][0];
-    assert_eq!([&pair["changes"][0]["before"], &pair["changes"][0]["after"]], [0.005, 0.00625]);
+    assert_eq!(
+        [&pair["changes"][0]["before"], &pair["changes"][0]["after"]],
+        [0.005, 0.00625]
+    );
     assert_eq!(pair["similar_load"], true);
 }
 
@@ -40,7 +43,11 @@ fn gpus_pair_by_index_and_the_rest_are_named() {
         serde_json::json!({ "before": "memory_bound", "after": "compute_bound" })
     );
     assert_eq!(
-        [&output["only_before"][0], &output["gpus"][0]["gpu"]["after"], &output["only_after"][0]],
+        [
+            &output["only_before"][0],
+            &output["gpus"][0]["gpu"]["after"],
+            &output["only_after"][0]
+        ],
         ["0", "1", "2"]
     );
     assert!(error(&[before.path(), Report::of(Vec::new()).path()]).contains("no GPU in common"));

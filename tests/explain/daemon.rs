@@ -8,11 +8,22 @@ use crate::*;
 #[test]
 fn with_no_gpu_it_gives_the_reason_and_the_remedy() {
     let daemon = Launch::new(["serve"]).start();
-    daemon.until(|scrape| scrape.value("hopper_source_up", &[("source", "probe")]).is_some());
+    daemon.until(|scrape| {
+        scrape
+            .value("hopper_source_up", &[("source", "probe")])
+            .is_some()
+    });
     let address = &daemon.address;
-    for name in [address.clone(), format!("http://{address}/"), format!("http://{address}/metrics")] {
+    for name in [
+        address.clone(),
+        format!("http://{address}/"),
+        format!("http://{address}/metrics"),
+    ] {
         let text = explain(&[&name]);
-        assert!(text.starts_with("No GPU is known") && text.contains("Remedy: "), "{text}");
+        assert!(
+            text.starts_with("No GPU is known") && text.contains("Remedy: "),
+            "{text}"
+        );
     }
     assert!(error(&[&format!("http://{address}/elsewhere")]).contains("404"));
 }
@@ -21,19 +32,35 @@ fn with_no_gpu_it_gives_the_reason_and_the_remedy() {
 fn a_watch_outlives_the_daemon_and_ends_quietly_with_its_reader() {
     let daemon = Launch::new(["serve"]).start();
     let mut watch = harness::command()
-        .args(["explain", &daemon.address, "--watch", "--interval", "100ms", "--json"])
+        .args([
+            "explain",
+            &daemon.address,
+            "--watch",
+            "--interval",
+            "100ms",
+            "--json",
+        ])
         .stdout(Stdio::piped())
         .stderr(Stdio::piped())
         .spawn()
         .unwrap();
     let lines = BufReader::new(watch.stdout.take().unwrap()).lines();
-    let mut readings = lines.map(|line| serde_json::from_str::<serde_json::Value>(&line.unwrap()).unwrap());
-    assert_eq!(readings.by_ref().take(2).filter(|reading| reading["gpus"].is_array()).count(), 2);
-    drop(daemon);
-    assert!(
+    let mut readings =
+        lines.map(|line| serde_json::from_str::<serde_json::Value>(&line.unwrap()).unwrap());
+    assert_eq!(
         readings
-            .any(|reading| reading["error"].as_str().is_some_and(|error| error.contains("running there?")))
+            .by_ref()
+            .take(2)
+            .filter(|reading| reading["gpus"].is_array())
+            .count(),
+        2
     );
+    drop(daemon);
+    assert!(readings.any(|reading| {
+        reading["error"]
+            .as_str()
+            .is_some_and(|error| error.contains("running there?"))
+    }));
     drop(readings);
     assert!(eventually(|| watch.try_wait().unwrap()).is_some());
     let output = watch.wait_with_output().unwrap();

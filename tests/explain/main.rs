@@ -14,13 +14,21 @@ use hopper_exporter::view::View;
 use tempfile::NamedTempFile;
 
 fn run(args: &[&str]) -> Output {
-    harness::command().arg("explain").args(args).output().unwrap()
+    harness::command()
+        .arg("explain")
+        .args(args)
+        .output()
+        .unwrap()
 }
 
 #[track_caller]
 fn explain(args: &[&str]) -> String {
     let output = run(args);
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    assert!(
+        output.status.success(),
+        "{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
     String::from_utf8(output.stdout).unwrap()
 }
 
@@ -32,21 +40,33 @@ fn json(args: &[&str]) -> serde_json::Value {
 #[track_caller]
 fn error(args: &[&str]) -> String {
     let output = run(args);
-    assert!(!output.status.success() && output.stdout.is_empty(), "{args:?}");
+    assert!(
+        !output.status.success() && output.stdout.is_empty(),
+        "{args:?}"
+    );
     String::from_utf8(output.stderr).unwrap()
 }
 
 /// Makes a GPU that NVML alone reads: the `nvidia-smi` number, SM active, tensor and DRAM.
 fn gpu(index: u32, values: [f64; 4]) -> Device {
-    let views = [View::GpuUtilization, View::SmActive, View::TensorActive, View::DramBandwidth];
+    let views = [
+        View::GpuUtilization,
+        View::SmActive,
+        View::TensorActive,
+        View::DramBandwidth,
+    ];
     let gpu = Gpu {
         index,
         uuid: format!("GPU-{index}{index}"),
         name: Some("NVIDIA H200".into()),
         ..Gpu::default()
     };
-    let mut device =
-        Device { gpu, up: true, views: views.into_iter().zip(values).collect(), ..Device::default() };
+    let mut device = Device {
+        gpu,
+        up: true,
+        views: views.into_iter().zip(values).collect(),
+        ..Device::default()
+    };
     device.verdict = judge(&device);
     device
 }
@@ -59,9 +79,19 @@ struct Report(NamedTempFile);
 
 impl Report {
     fn of(gpus: Vec<Device>) -> Self {
-        let probe = Health::absent("no workload runs with the probe", "start it with `hopper-exporter run`");
+        let probe = Health::absent(
+            "no workload runs with the probe",
+            "start it with `hopper-exporter run`",
+        );
         let sources = [(Source::Nvml, Health::Up), (Source::Probe, probe)].into();
-        Self::holding(&serde_json::to_string(&Snapshot { gpus, sources, ..Snapshot::default() }).unwrap())
+        Self::holding(
+            &serde_json::to_string(&Snapshot {
+                gpus,
+                sources,
+                ..Snapshot::default()
+            })
+            .unwrap(),
+        )
     }
 
     fn holding(text: &str) -> Self {

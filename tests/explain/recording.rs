@@ -5,15 +5,21 @@ use crate::*;
 /// Makes an event each second, on one GPU.
 fn recording(events: impl IntoIterator<Item = Value>) -> NamedTempFile {
     let periods = json!({ "interval": 1, "counters": 10, "roles": 0, "probe": 10, "range": 0 });
-    let header =
-        json!({ "format": "hopper-exporter recording", "version": 1, "exporter": "0", "periods": periods });
+    let header = json!({ "format": "hopper-exporter recording", "version": 1, "exporter": "0", "periods": periods });
     let inventory = json!({ "inventory": { "gpus": [{ "index": 0, "uuid": "GPU-0" }] } });
-    let samples =
-        [inventory].into_iter().chain(events).zip(0..).map(|(event, at)| json!({ "at": at, "event": event }));
+    let samples = [inventory]
+        .into_iter()
+        .chain(events)
+        .zip(0..)
+        .map(|(event, at)| json!({ "at": at, "event": event }));
     let file = NamedTempFile::new().unwrap();
     std::fs::write(
         &file,
-        [header].into_iter().chain(samples).map(|line| format!("{line}\n")).collect::<String>(),
+        [header]
+            .into_iter()
+            .chain(samples)
+            .map(|line| format!("{line}\n"))
+            .collect::<String>(),
     )
     .unwrap();
     file
@@ -28,8 +34,7 @@ fn trace(name: &str) -> Value {
         "compute_capability": [9, 0], "sms": 132, "l2_bytes": 1, "threads_per_sm": 2048, "blocks_per_sm": 32,
         "registers_per_sm": 65536, "shared_bytes_per_sm": 233_472, "reserved_shared_bytes_per_block": 1024,
     });
-    let kernel =
-        json!({ "name": name, "grid": [1, 1, 1], "block": [32, 1, 1], "registers": 32, "shared_bytes": 0 });
+    let kernel = json!({ "name": name, "grid": [1, 1, 1], "block": [32, 1, 1], "registers": 32, "shared_bytes": 0 });
     let window = json!({
         "uuid": "0", "limits": limits, "start_ns": 0, "duration_ns": 1000,
         "kernels": [kernel], "launches": [[0, 0, 1000, 0]],
@@ -47,7 +52,11 @@ fn a_recording_is_judged_whole_and_not_by_its_end() {
     let cool = reading(
         json!({ "sm_active": 0, "sm_clock": 2e9, "max_sm_clock": 2e9, "throttle_hardware_thermal": 3 }),
     );
-    let file = recording((0..4).map(hot).chain([cool, json!({ "paused": { "paused": true } })]));
+    let file = recording(
+        (0..4)
+            .map(hot)
+            .chain([cool, json!({ "paused": { "paused": true } })]),
+    );
     let verdict = &json(&[file.path().to_str().unwrap()])["gpus"][0]["verdict"];
     assert_eq!(verdict["state"], "throttled");
     assert_eq!(
@@ -77,27 +86,59 @@ fn kernels_add_up_over_the_windows_and_outlast_their_process() {
         idle(),
     ]);
     let text = explain(&[file.path().to_str().unwrap()]);
-    let share_of = |name| text.lines().find(|line| line.ends_with(name))?.split_whitespace().next();
-    assert_eq!([share_of(" often"), share_of(" last")], [Some("75.0%"), Some("25.0%")], "{text}");
+    let share_of = |name| {
+        text.lines()
+            .find(|line| line.ends_with(name))?
+            .split_whitespace()
+            .next()
+    };
+    assert_eq!(
+        [share_of(" often"), share_of(" last")],
+        [Some("75.0%"), Some("25.0%")],
+        "{text}"
+    );
     assert!(text.contains("probe     up"), "{text}");
 }
 
 #[test]
 fn a_real_decode_shows_every_view_its_roles_and_its_kernels() {
     let text = explain(&["recordings/decode-8.jsonl.gz"]);
-    assert!(text.starts_with("REPLAY") && !text.contains("not known"), "{text}");
-    for words in ["Memory-bound", "Useful tensor work*", "8 L2 fit", "gate_up", "nvjet_sm90_tst_64x8"] {
+    assert!(
+        text.starts_with("REPLAY") && !text.contains("not known"),
+        "{text}"
+    );
+    for words in [
+        "Memory-bound",
+        "Useful tensor work*",
+        "8 L2 fit",
+        "gate_up",
+        "nvjet_sm90_tst_64x8",
+    ] {
         assert!(text.contains(words), "{words}: {text}");
     }
 }
 
 #[test]
 fn a_ninth_row_shows_as_lost_fill_and_other_kernels() {
-    let pair = &json(&["recordings/decode-8.jsonl.gz", "recordings/decode-9.jsonl.gz"])["gpus"][0];
-    let fill =
-        pair["changes"].as_array().unwrap().iter().find(|change| change["group"] == "Fragment fill").unwrap();
-    assert_eq!(["before", "after"].map(|side| (fill[side].as_f64().unwrap() * 16.0).round()), [16.0, 9.0]);
-    assert!(pair["distinct_kernels"]["after"].to_string().contains("64x16_64x16"));
+    let pair = &json(&[
+        "recordings/decode-8.jsonl.gz",
+        "recordings/decode-9.jsonl.gz",
+    ])["gpus"][0];
+    let fill = pair["changes"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|change| change["group"] == "Fragment fill")
+        .unwrap();
+    assert_eq!(
+        ["before", "after"].map(|side| (fill[side].as_f64().unwrap() * 16.0).round()),
+        [16.0, 9.0]
+    );
+    assert!(
+        pair["distinct_kernels"]["after"]
+            .to_string()
+            .contains("64x16_64x16")
+    );
 }
 
 #[test]
@@ -105,5 +146,8 @@ fn a_short_reading_weighs_less_than_a_long_one() {
     let mut burst = reading(json!({ "engine_active": 1.0 }));
     burst["reading"]["seconds"] = 0.25.into();
     let file = recording([burst, reading(json!({ "engine_active": 0.0 }))]);
-    assert_eq!(json(&[file.path().to_str().unwrap()])["gpus"][0]["waterfall"][1]["share"], 0.2);
+    assert_eq!(
+        json(&[file.path().to_str().unwrap()])["gpus"][0]["waterfall"][1]["share"],
+        0.2
+    );
 }

@@ -34,17 +34,28 @@ fn json_has_the_verdict_and_leaves_the_unknown_null() {
 #[test]
 fn of_many_gpus_all_are_listed_and_one_is_shown() {
     let mut instance = gpu(2, PREFILL);
-    instance.instance = Some(MigInstance { id: 7, uuids: vec!["MIG-77".into()], ..MigInstance::default() });
+    instance.instance = Some(MigInstance {
+        id: 7,
+        uuids: vec!["MIG-77".into()],
+        ..MigInstance::default()
+    });
     instance.gpu.instances.extend(instance.instance.clone());
     let report = Report::of(vec![gpu(0, [0.0; 4]), gpu(1, DECODE), instance]);
     let shown = |args: &[&str]| -> Vec<String> {
         let text = explain(&[&[report.path()], args].concat());
-        text.lines().filter_map(|line| Some(line.strip_prefix("GPU ")?.split(' ').next()?.into())).collect()
+        text.lines()
+            .filter_map(|line| Some(line.strip_prefix("GPU ")?.split(' ').next()?.into()))
+            .collect()
     };
     assert!(explain(&[report.path()]).contains("2/7  Compute-bound"));
     assert_eq!(shown(&[]), ["1"]);
     assert_eq!(shown(&["--gpu", "all"]), ["0", "1", "2/7"]);
-    for (wanted, key) in [("0", "0"), ("GPU-11", "1"), ("2/7", "2/7"), ("MIG-77", "2/7")] {
+    for (wanted, key) in [
+        ("0", "0"),
+        ("GPU-11", "1"),
+        ("2/7", "2/7"),
+        ("MIG-77", "2/7"),
+    ] {
         assert_eq!(shown(&["--gpu", wanted]), [key]);
     }
     assert!(error(&[report.path(), "--gpu", "9"]).contains("known: 0, 1, 2/7"));
@@ -57,9 +68,19 @@ fn no_text_can_steer_the_terminal() {
         "role": "other", "launches": 0, "seconds": 0.0,
     });
     let mut device = gpu(0, DECODE);
-    device.top_kernels.push(serde_json::from_value(kernel).unwrap());
-    device.holders.push(PodUse { pod: Pod { name: HOSTILE.into(), ..Pod::default() }, ..PodUse::default() });
-    device.sources.insert(Source::Probe, Health::broken(HOSTILE, HOSTILE));
+    device
+        .top_kernels
+        .push(serde_json::from_value(kernel).unwrap());
+    device.holders.push(PodUse {
+        pod: Pod {
+            name: HOSTILE.into(),
+            ..Pod::default()
+        },
+        ..PodUse::default()
+    });
+    device
+        .sources
+        .insert(Source::Probe, Health::broken(HOSTILE, HOSTILE));
     device.verdict.as_mut().unwrap().summary = HOSTILE.into();
     device.gpu.name = Some(HOSTILE.into());
     let report = Report::of(vec![device, gpu(1, DECODE)]);
@@ -76,7 +97,9 @@ fn no_text_can_steer_the_terminal() {
     assert_eq!(json(&[report.path()])["gpus"][0]["name"], HOSTILE);
 
     let message =
-        error(&[Report::holding(&serde_json::json!({ "sources": { HOSTILE: 1 } }).to_string()).path()]);
+        error(&[
+            Report::holding(&serde_json::json!({ "sources": { HOSTILE: 1 } }).to_string()).path(),
+        ]);
     assert!(message.contains("evil") && is_harmless(&message));
 }
 

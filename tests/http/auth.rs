@@ -12,37 +12,62 @@ fn all_but_the_health_routes_need_the_password() {
     for route in ["/metrics", "/report.json", "/"] {
         let answer = get(&daemon, route, "");
         assert_eq!(answer.status, 401, "{route}");
-        assert!(answer.header("www-authenticate").unwrap().starts_with("Basic"));
+        assert!(
+            answer
+                .header("www-authenticate")
+                .unwrap()
+                .starts_with("Basic")
+        );
         assert_eq!(get(&daemon, route, &right).status, 200, "{route}");
     }
     // The right password is cached by now, which must not help these.
-    for wrong in
-        [basic("prometheus:pass"), basic("other:pass:wörd"), right.replace("Basic", "Bearer"), basic("")]
-    {
+    for wrong in [
+        basic("prometheus:pass"),
+        basic("other:pass:wörd"),
+        right.replace("Basic", "Bearer"),
+        basic(""),
+    ] {
         assert_eq!(get(&daemon, "/metrics", &wrong).status, 401, "{wrong}");
     }
     assert_eq!(get(&daemon, "/healthz", "").status, 200);
     assert_eq!(get(&daemon, "/readyz", "").status, 503);
-    until(&daemon, || get(&daemon, "/metrics", &right).refused("unauthorized") == 7.0);
+    until(&daemon, || {
+        get(&daemon, "/metrics", &right).refused("unauthorized") == 7.0
+    });
 }
 
 #[test]
 fn hashes_from_htpasswd_work() {
-    let hash = bcrypt::hash_with_result("secret", 4).unwrap().format_for_version(bcrypt::Version::TwoY);
-    let daemon = launch(&format!("\u{feff}basic_auth_users:\r\n  007: {hash}\r\n"), &[]).start();
+    let hash = bcrypt::hash_with_result("secret", 4)
+        .unwrap()
+        .format_for_version(bcrypt::Version::TwoY);
+    let daemon = launch(
+        &format!("\u{feff}basic_auth_users:\r\n  007: {hash}\r\n"),
+        &[],
+    )
+    .start();
     assert_eq!(get(&daemon, "/metrics", &basic("007:secret")).status, 200);
 }
 
 #[test]
 fn a_check_that_takes_hours_holds_up_no_scrape() {
     let slow = bcrypt::hash("unused", 4).unwrap().replace("$04$", "$30$");
-    let mut daemon = launch(&format!("{}  slow: {slow}\n", users("prometheus", "secret")), &[]).start();
+    let mut daemon = launch(
+        &format!("{}  slow: {slow}\n", users("prometheus", "secret")),
+        &[],
+    )
+    .start();
     let right = basic("prometheus:secret");
     assert_eq!(get(&daemon, "/metrics", &right).status, 200);
     let mut waiting = Vec::new();
     for number in 0..20 {
         let mut stream = connect(&daemon);
-        write!(stream, "GET /metrics HTTP/1.1\r\n{}\r\n", basic(&format!("slow:{number}"))).unwrap();
+        write!(
+            stream,
+            "GET /metrics HTTP/1.1\r\n{}\r\n",
+            basic(&format!("slow:{number}"))
+        )
+        .unwrap();
         waiting.push(stream);
         assert_eq!(get(&daemon, "/metrics", &right).status, 200);
     }
@@ -52,10 +77,18 @@ fn a_check_that_takes_hours_holds_up_no_scrape() {
 #[test]
 fn a_new_password_replaces_the_old_one() {
     let daemon = launch(&users("prometheus", "old"), &[]).start();
-    assert_eq!(get(&daemon, "/metrics", &basic("prometheus:old")).status, 200);
+    assert_eq!(
+        get(&daemon, "/metrics", &basic("prometheus:old")).status,
+        200
+    );
     std::fs::write(daemon.path("web.yml"), users("prometheus", "new")).unwrap();
-    until(&daemon, || get(&daemon, "/metrics", &basic("prometheus:new")).status == 200);
-    assert_eq!(get(&daemon, "/metrics", &basic("prometheus:old")).status, 401);
+    until(&daemon, || {
+        get(&daemon, "/metrics", &basic("prometheus:new")).status == 200
+    });
+    assert_eq!(
+        get(&daemon, "/metrics", &basic("prometheus:old")).status,
+        401
+    );
 }
 
 #[test]

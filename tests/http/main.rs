@@ -22,10 +22,17 @@ fn launch(web: &str, files: &[(&str, &str)]) -> Launch {
 }
 
 fn users(name: &str, password: &str) -> String {
-    format!("basic_auth_users:\n  {name}: {}\n", bcrypt::hash(password, 4).unwrap())
+    format!(
+        "basic_auth_users:\n  {name}: {}\n",
+        bcrypt::hash(password, 4).unwrap()
+    )
 }
 
 #[track_caller]
 fn until(daemon: &Daemon, mut holds: impl FnMut() -> bool) {
-    assert!(eventually(|| holds().then_some(())).is_some(), "never came about. Log:\n{}", daemon.log());
+    assert!(
+        eventually(|| holds().then_some(())).is_some(),
+        "never came about. Log:\n{}",
+        daemon.log()
+    );
 }

@@ -7,12 +7,15 @@ use harness::Daemon;
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, SanType};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use rustls::{ClientConfig, ClientConnection, RootCertStore, StreamOwned, SupportedProtocolVersion};
+use rustls::{
+    ClientConfig, ClientConnection, RootCertStore, StreamOwned, SupportedProtocolVersion,
+};
 
 use crate::client::connect;
 
 pub const TLS: &str = "tls_server_config:\n  cert_file: server.crt\n  key_file: server.key\n";
-pub const MUTUAL: &str = "  client_auth_type: RequireAndVerifyClientCert\n  client_ca_file: ca.crt\n";
+pub const MUTUAL: &str =
+    "  client_auth_type: RequireAndVerifyClientCert\n  client_ca_file: ca.crt\n";
 
 pub struct Authority(CertifiedIssuer<'static, KeyPair>);
 
@@ -25,7 +28,9 @@ impl Authority {
     pub fn new() -> Self {
         let mut params = CertificateParams::default();
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-        params.distinguished_name.push(DnType::CommonName, "test authority");
+        params
+            .distinguished_name
+            .push(DnType::CommonName, "test authority");
         Self(CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap())
     }
 
@@ -35,7 +40,10 @@ impl Authority {
 
     /// Makes what `openssl req -x509` makes: a CA's certificate, used as a server's.
     pub fn identity(&self) -> Identity {
-        Identity { certificate: self.pem(), key: self.0.key().serialize_pem() }
+        Identity {
+            certificate: self.pem(),
+            key: self.0.key().serialize_pem(),
+        }
     }
 
     /// Issues a certificate for a DNS name, an IP address or a URI.
@@ -45,7 +53,10 @@ impl Authority {
             params.subject_alt_names = vec![SanType::URI(name.try_into().unwrap())];
         }
         let key = KeyPair::generate().unwrap();
-        Identity { certificate: params.signed_by(&key, &self.0).unwrap().pem(), key: key.serialize_pem() }
+        Identity {
+            certificate: params.signed_by(&key, &self.0).unwrap().pem(),
+            key: key.serialize_pem(),
+        }
     }
 
     /// Makes a daemon that has `server.crt`, `server.key` and `ca.crt` beside its web
@@ -54,7 +65,11 @@ impl Authority {
         let server = self.issue("127.0.0.1");
         crate::launch(
             web,
-            &[("server.crt", &server.certificate), ("server.key", &server.key), ("ca.crt", &self.pem())],
+            &[
+                ("server.crt", &server.certificate),
+                ("server.key", &server.key),
+                ("ca.crt", &self.pem()),
+            ],
         )
     }
 
@@ -70,14 +85,21 @@ impl Authority {
     ) -> Stream {
         let mut roots = RootCertStore::empty();
         roots.add(self.0.der().clone()).unwrap();
-        let builder = ClientConfig::builder_with_provider(hopper_exporter::crypto::provider().into());
-        let builder = builder.with_protocol_versions(versions).unwrap().with_root_certificates(roots);
+        let builder =
+            ClientConfig::builder_with_provider(hopper_exporter::crypto::provider().into());
+        let builder = builder
+            .with_protocol_versions(versions)
+            .unwrap()
+            .with_root_certificates(roots);
         let config = match identity {
             None => builder.with_no_client_auth(),
             Some(Identity { certificate, key }) => {
                 let chain = vec![CertificateDer::from_pem_slice(certificate.as_bytes()).unwrap()];
                 builder
-                    .with_client_auth_cert(chain, PrivateKeyDer::from_pem_slice(key.as_bytes()).unwrap())
+                    .with_client_auth_cert(
+                        chain,
+                        PrivateKeyDer::from_pem_slice(key.as_bytes()).unwrap(),
+                    )
                     .unwrap()
             }
         };

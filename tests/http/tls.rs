@@ -23,7 +23,10 @@ fn the_certificate_and_key_can_stand_in_the_file() {
     let authority = Authority::new();
     let server = authority.issue("127.0.0.1");
     let daemon = launch(
-        &format!("tls_server_config:\n  cert: {:?}\n  key: {:?}\n", server.certificate, server.key),
+        &format!(
+            "tls_server_config:\n  cert: {:?}\n  key: {:?}\n",
+            server.certificate, server.key
+        ),
         &[],
     )
     .start();
@@ -35,40 +38,83 @@ fn a_client_certificate_is_verified() {
     let authority = Authority::new();
     let ours = authority.issue("prometheus");
     let foreign = Authority::new().issue("prometheus");
-    for (policy, without) in [("RequireAndVerifyClientCert", false), ("VerifyClientCertIfGiven", true)] {
+    for (policy, without) in [
+        ("RequireAndVerifyClientCert", false),
+        ("VerifyClientCertIfGiven", true),
+    ] {
         let web = format!("{TLS}  client_auth_type: {policy}\n  client_ca_file: ca.crt\n");
         let daemon = authority.launch(&web).start();
-        assert!(is_served(authority.connect(&daemon, Some(&ours))), "{policy}");
-        assert!(!is_served(authority.connect(&daemon, Some(&foreign))), "{policy}");
-        assert_eq!(is_served(authority.connect(&daemon, None)), without, "{policy}");
+        assert!(
+            is_served(authority.connect(&daemon, Some(&ours))),
+            "{policy}"
+        );
+        assert!(
+            !is_served(authority.connect(&daemon, Some(&foreign))),
+            "{policy}"
+        );
+        assert_eq!(
+            is_served(authority.connect(&daemon, None)),
+            without,
+            "{policy}"
+        );
     }
 }
 
 #[test]
 fn only_the_allowed_names_get_in() {
     let authority = Authority::new();
-    let allowed = ["prometheus.monitoring.svc", "192.0.2.7", "spiffe://example.org/prometheus"];
-    let daemon = authority.launch(&format!("{TLS}{MUTUAL}  client_allowed_sans: {allowed:?}\n")).start();
+    let allowed = [
+        "prometheus.monitoring.svc",
+        "192.0.2.7",
+        "spiffe://example.org/prometheus",
+    ];
+    let daemon = authority
+        .launch(&format!(
+            "{TLS}{MUTUAL}  client_allowed_sans: {allowed:?}\n"
+        ))
+        .start();
     let gets_in = |name| is_served(authority.connect(&daemon, Some(&authority.issue(name))));
     assert_eq!(allowed.map(gets_in), [true; 3]);
-    assert_eq!(["*.monitoring.svc", "192.0.2.8", "spiffe://example.org/tenant"].map(gets_in), [false; 3]);
+    assert_eq!(
+        [
+            "*.monitoring.svc",
+            "192.0.2.8",
+            "spiffe://example.org/tenant"
+        ]
+        .map(gets_in),
+        [false; 3]
+    );
 }
 
 #[test]
 fn versions_suites_and_curves_are_obeyed() {
     let authority = Authority::new();
-    let daemon = authority.launch(&format!("{TLS}  min_version: TLS13\n")).start();
+    let daemon = authority
+        .launch(&format!("{TLS}  min_version: TLS13\n"))
+        .start();
     assert!(!is_served(authority.connect_with(&daemon, None, &[&TLS12])));
     assert!(is_served(authority.connect_with(&daemon, None, &[&TLS13])));
 
     let suite = "TLS_ECDHE_ECDSA_WITH_CHACHA20_POLY1305_SHA256";
-    let web =
-        format!("{TLS}  max_version: TLS12\n  cipher_suites: [{suite}]\n  curve_preferences: [CurveP384]\n");
+    let web = format!(
+        "{TLS}  max_version: TLS12\n  cipher_suites: [{suite}]\n  curve_preferences: [CurveP384]\n"
+    );
     let daemon = authority.launch(&web).start();
     let mut stream = authority.connect(&daemon, None);
     assert_eq!(ask(&mut stream, "GET /healthz", "").unwrap().status, 200);
-    assert_eq!(stream.conn.negotiated_cipher_suite().unwrap().suite().as_str(), Some(suite));
-    assert_eq!(stream.conn.negotiated_key_exchange_group().unwrap().name(), rustls::NamedGroup::secp384r1);
+    assert_eq!(
+        stream
+            .conn
+            .negotiated_cipher_suite()
+            .unwrap()
+            .suite()
+            .as_str(),
+        Some(suite)
+    );
+    assert_eq!(
+        stream.conn.negotiated_key_exchange_group().unwrap().name(),
+        rustls::NamedGroup::secp384r1
+    );
 }
 
 #[test]
@@ -81,7 +127,9 @@ fn a_renewed_certificate_is_taken_once_its_key_is_there() {
 
     let renewed = new.issue("127.0.0.1");
     std::fs::write(daemon.path("server.crt"), renewed.certificate).unwrap();
-    until(&daemon, || daemon.log().contains("does not fit the certificate"));
+    until(&daemon, || {
+        daemon.log().contains("does not fit the certificate")
+    });
     assert!(is_served(old.connect(&daemon, None)));
 
     std::fs::write(daemon.path("server.key"), renewed.key).unwrap();

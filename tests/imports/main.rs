@@ -7,7 +7,13 @@ use std::fs;
 use std::path::Path;
 
 /// Each is a folder that holds a `lib.rs`, relative to the repository.
-const CRATE_ROOTS: &[&str] = &["src", "crates/probe/src", "crates/cupti/src", "crates/names/src", "crates/protocol/src"];
+const CRATE_ROOTS: &[&str] = &[
+    "src",
+    "crates/probe/src",
+    "crates/cupti/src",
+    "crates/names/src",
+    "crates/protocol/src",
+];
 
 type ModulePath = Vec<String>;
 
@@ -36,7 +42,10 @@ impl Crate {
                 let lines = text.lines().take_while(|line| *line != "mod tests {");
                 self.0.insert(
                     module,
-                    lines.filter(|line| !line.trim_start().starts_with("//")).collect::<Vec<_>>().join("\n"),
+                    lines
+                        .filter(|line| !line.trim_start().starts_with("//"))
+                        .collect::<Vec<_>>()
+                        .join("\n"),
                 );
             }
         }
@@ -61,7 +70,10 @@ impl Crate {
 
     /// Follows a `use` of `name` in `module`, if there is one.
     fn definer(&self, module: ModulePath, name: &String) -> Option<ModulePath> {
-        let uses = self.0[&module].split("use ").skip(1).filter_map(|rest| rest.split(';').next());
+        let uses = self.0[&module]
+            .split("use ")
+            .skip(1)
+            .filter_map(|rest| rest.split(';').next());
         match uses.flat_map(paths).find(|path| path.last() == Some(name)) {
             Some(path) => self.resolve(&module, &path),
             None => Some(module),
@@ -71,7 +83,9 @@ impl Crate {
     /// Returns each importing module with each module that it imports.
     fn imports(&self) -> BTreeSet<(ModulePath, ModulePath)> {
         let each = self.0.iter().flat_map(|(from, code)| {
-            paths(code).into_iter().filter_map(|path| Some((from.clone(), self.resolve(from, &path)?)))
+            paths(code)
+                .into_iter()
+                .filter_map(|path| Some((from.clone(), self.resolve(from, &path)?)))
         });
         each.filter(|(from, to)| from != to).collect()
     }
@@ -83,19 +97,33 @@ impl Crate {
         for (from, to) in self.imports() {
             let depth = from.iter().zip(&to).take_while(|(a, b)| a == b).count() + 1;
             let edge = [&from, &to].map(|module| module[..depth.min(module.len())].to_vec());
-            edges.insert(edge, format!("crate::{} imports crate::{}", from.join("::"), to.join("::")));
+            edges.insert(
+                edge,
+                format!(
+                    "crate::{} imports crate::{}",
+                    from.join("::"),
+                    to.join("::")
+                ),
+            );
         }
         let reaches = |start: &ModulePath, goal: &ModulePath| {
             let mut seen = BTreeSet::new();
             let mut pending = vec![start];
             while let Some(next) = pending.pop() {
                 pending.extend(
-                    edges.keys().filter(|[from, to]| from == next && seen.insert(to)).map(|[_, to]| to),
+                    edges
+                        .keys()
+                        .filter(|[from, to]| from == next && seen.insert(to))
+                        .map(|[_, to]| to),
                 );
             }
             seen.contains(goal)
         };
-        edges.iter().filter(|([from, to], _)| reaches(to, from)).map(|(_, text)| text.clone()).collect()
+        edges
+            .iter()
+            .filter(|([from, to], _)| reaches(to, from))
+            .map(|(_, text)| text.clone())
+            .collect()
     }
 }
 
@@ -109,7 +137,11 @@ fn paths(code: &str) -> Vec<Vec<String>> {
         if !names.is_empty() {
             path = groups.last().cloned().unwrap_or_default();
             path.extend(
-                names.trim_start_matches('*').split("::").filter(|name| !name.is_empty()).map(String::from),
+                names
+                    .trim_start_matches('*')
+                    .split("::")
+                    .filter(|name| !name.is_empty())
+                    .map(String::from),
             );
         }
         if token.ends_with("::{") {
@@ -128,7 +160,11 @@ fn paths(code: &str) -> Vec<Vec<String>> {
 fn no_module_is_in_an_import_circle() {
     for root in CRATE_ROOTS {
         let circular = Crate::read(root).circular_imports();
-        assert!(circular.is_empty(), "these imports in {root} lie on a circle:\n{}", circular.join("\n"));
+        assert!(
+            circular.is_empty(),
+            "these imports in {root} lie on a circle:\n{}",
+            circular.join("\n")
+        );
     }
 }
 
@@ -136,7 +172,13 @@ fn no_module_is_in_an_import_circle() {
 fn no_source_imports_a_view() {
     for (from, to) in Crate::read("src").imports() {
         let tops = [&from, &to].map(|module| module.first().map_or("", String::as_str));
-        assert_ne!(tops, ["source", "view"], "{} imports {}", from.join("::"), to.join("::"));
+        assert_ne!(
+            tops,
+            ["source", "view"],
+            "{} imports {}",
+            from.join("::"),
+            to.join("::")
+        );
     }
 }
 
@@ -148,7 +190,9 @@ fn a_circle_is_found_through_a_parent_and_a_re_export_is_none() {
             (vec!["a".into()], "use super::{Item};"),
             (vec!["b".into()], "pub struct Item;"),
         ];
-        Crate(files.map(|(module, code)| (module, code.into())).into()).circular_imports().len()
+        Crate(files.map(|(module, code)| (module, code.into())).into())
+            .circular_imports()
+            .len()
     };
     assert_eq!(circular("pub use b::Item; fn main() { a::run() }"), 0);
     assert_eq!(circular("pub struct Item; fn main() { a::run() }"), 2);

@@ -1,7 +1,9 @@
 //! Whatever a tenant sends gives ratios or nothing.
 
 use hopper_exporter::view::of_trace;
-use hopper_protocol::{DeviceLimits, GemmCall, Kernel, Launch, MAX_NAME_BYTES, TensorMap, TraceWindow};
+use hopper_protocol::{
+    DeviceLimits, GemmCall, Kernel, Launch, MAX_NAME_BYTES, TensorMap, TraceWindow,
+};
 use proptest::collection::vec;
 use proptest::option;
 use proptest::prelude::*;
@@ -36,14 +38,18 @@ const PIECES: &[&str] = &[
 
 /// Returns a text with some stretches replaced.
 fn damaged(texts: Vec<&'static str>) -> impl Strategy<Value = String> {
-    (select(texts), vec((any::<Index>(), 0..6_usize, select(PIECES)), 0..4)).prop_map(|(text, edits)| {
-        let mut text: Vec<char> = text.chars().collect();
-        for (at, length, piece) in edits {
-            let start = at.index(text.len() + 1);
-            text.splice(start..text.len().min(start + length), piece.chars());
-        }
-        text.into_iter().collect()
-    })
+    (
+        select(texts),
+        vec((any::<Index>(), 0..6_usize, select(PIECES)), 0..4),
+    )
+        .prop_map(|(text, edits)| {
+            let mut text: Vec<char> = text.chars().collect();
+            for (at, length, piece) in edits {
+                let start = at.index(text.len() + 1);
+                text.splice(start..text.len().min(start + length), piece.chars());
+            }
+            text.into_iter().collect()
+        })
 }
 
 fn name() -> impl Strategy<Value = String> {
@@ -60,33 +66,57 @@ fn large() -> impl Strategy<Value = u64> + Clone {
 
 fn kernel() -> impl Strategy<Value = Kernel> {
     let three = || [small(), small(), small()];
-    let gemm = ([large(), large(), large(), large()], small(), option::of([small(), small()]))
-        .prop_map(|([m, n, k, batch], splits, tile)| GemmCall { batch, splits, tile, ..call(n, m, k) });
-    let map = (any::<u8>(), vec(large(), 0..4), vec(small(), 0..4))
-        .prop_map(|(element_bytes, dims, box_dims)| TensorMap { element_bytes, dims, box_dims });
-    let geometry = (three(), three(), option::of(three()), [small(), small(), small(), small()]);
-    (name(), geometry, option::of(gemm), vec(map, 0..4)).prop_map(|(name, geometry, gemm, tensor_maps)| {
-        let (grid, block, cluster, [clusters, registers, shared_bytes, carve_out]) = geometry;
-        let max_active_clusters = Some(clusters);
-        let shared_config_bytes = Some(carve_out);
-        Kernel {
-            name,
-            grid,
-            block,
-            cluster,
-            max_active_clusters,
-            registers,
-            shared_bytes,
-            shared_config_bytes,
-            gemm,
-            tensor_maps,
-        }
-    })
+    let gemm = (
+        [large(), large(), large(), large()],
+        small(),
+        option::of([small(), small()]),
+    )
+        .prop_map(|([m, n, k, batch], splits, tile)| GemmCall {
+            batch,
+            splits,
+            tile,
+            ..call(n, m, k)
+        });
+    let map = (any::<u8>(), vec(large(), 0..4), vec(small(), 0..4)).prop_map(
+        |(element_bytes, dims, box_dims)| TensorMap {
+            element_bytes,
+            dims,
+            box_dims,
+        },
+    );
+    let geometry = (
+        three(),
+        three(),
+        option::of(three()),
+        [small(), small(), small(), small()],
+    );
+    (name(), geometry, option::of(gemm), vec(map, 0..4)).prop_map(
+        |(name, geometry, gemm, tensor_maps)| {
+            let (grid, block, cluster, [clusters, registers, shared_bytes, carve_out]) = geometry;
+            let max_active_clusters = Some(clusters);
+            let shared_config_bytes = Some(carve_out);
+            Kernel {
+                name,
+                grid,
+                block,
+                cluster,
+                max_active_clusters,
+                registers,
+                shared_bytes,
+                shared_config_bytes,
+                gemm,
+                tensor_maps,
+            }
+        },
+    )
 }
 
 fn limits() -> impl Strategy<Value = DeviceLimits> {
-    let any = ([small(), small(), small(), small(), small(), small()], large()).prop_map(|(n, l2_bytes)| {
-        DeviceLimits {
+    let any = (
+        [small(), small(), small(), small(), small(), small()],
+        large(),
+    )
+        .prop_map(|(n, l2_bytes)| DeviceLimits {
             compute_capability: [9, 0],
             sms: n[0],
             l2_bytes,
@@ -95,8 +125,7 @@ fn limits() -> impl Strategy<Value = DeviceLimits> {
             registers_per_sm: n[3],
             shared_bytes_per_sm: n[4],
             reserved_shared_bytes_per_block: n[5],
-        }
-    });
+        });
     prop_oneof![Just(H200), any]
 }
 

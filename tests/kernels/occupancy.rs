@@ -5,7 +5,12 @@ use hopper_protocol::{Kernel, Launch};
 use crate::window::{alone, assert_near, kernel, nvjet, views, window};
 
 fn launch(threads: u32, registers: u32, shared_bytes: u32) -> Kernel {
-    Kernel { block: [threads, 1, 1], registers, shared_bytes, ..kernel("sampling", 1320) }
+    Kernel {
+        block: [threads, 1, 1],
+        registers,
+        shared_bytes,
+        ..kernel("sampling", 1320)
+    }
 }
 
 fn fit(kernel: Kernel) -> (Option<u32>, Vec<Limiter>) {
@@ -40,7 +45,10 @@ fn each_resource_can_set_the_limit() {
     assert_eq!(fit(launch(128, 32, 115_712)), (Some(2), vec![SharedMemory]));
     assert_eq!(fit(launch(128, 32, 115_713)), (Some(1), vec![SharedMemory]));
     assert_eq!(
-        fit(Kernel { shared_config_bytes: Some(8192), ..launch(32, 16, 128) }),
+        fit(Kernel {
+            shared_config_bytes: Some(8192),
+            ..launch(32, 16, 128)
+        }),
         (Some(7), vec![SharedMemory])
     );
     assert_eq!(fit(launch(257, 16, 0)), (Some(7), vec![Warps]));
@@ -49,7 +57,11 @@ fn each_resource_can_set_the_limit() {
 
 #[test]
 fn clusters_limit_residency_but_not_nsight_computes_waves() {
-    let kernel = Kernel { cluster: Some([2, 1, 1]), max_active_clusters: Some(528), ..launch(32, 16, 0) };
+    let kernel = Kernel {
+        cluster: Some([2, 1, 1]),
+        max_active_clusters: Some(528),
+        ..launch(32, 16, 0)
+    };
     assert_eq!(fit(kernel.clone()), (Some(8), vec![Clusters]));
     assert_near(views(kernel.clone()).waves, 10.0 / 32.0);
     assert_near(views(kernel).wave_efficiency, 10.0 / 16.0);
@@ -57,8 +69,19 @@ fn clusters_limit_residency_but_not_nsight_computes_waves() {
 
 #[test]
 fn a_launch_that_cannot_run_has_no_occupancy() {
-    for kernel in [launch(0, 32, 0), launch(1024, 255, 0), launch(32, 32, 300_000)] {
-        assert_eq!(alone(kernel.clone()).totals.all.views.get(View::LimiterWarps), None);
+    for kernel in [
+        launch(0, 32, 0),
+        launch(1024, 255, 0),
+        launch(32, 32, 300_000),
+    ] {
+        assert_eq!(
+            alone(kernel.clone())
+                .totals
+                .all
+                .views
+                .get(View::LimiterWarps),
+            None
+        );
         assert_eq!(fit(kernel), (None, vec![]));
     }
 }
@@ -73,7 +96,12 @@ fn gaps_run_from_the_first_start_to_the_last_end() {
     });
     let totals = of_trace(&window(vec![launch(32, 16, 0)], launches.into())).totals;
     assert_near(totals.all.views.get(View::KernelGap), 0.2);
-    assert!(totals.by_family.values().all(|family| family.views.get(View::KernelGap).is_none()));
+    assert!(
+        totals
+            .by_family
+            .values()
+            .all(|family| family.views.get(View::KernelGap).is_none())
+    );
 }
 
 #[test]

@@ -25,7 +25,10 @@ fn placed_blocks(threads: u32, registers: u32, shared_bytes: u32) -> u32 {
 
 /// Steps over an axis in groups of tiles.
 fn covered(size: u64, tile: u64, group: u64) -> f64 {
-    (0..size).step_by((tile * group) as usize).map(|_| (tile * group) as f64).sum()
+    (0..size)
+        .step_by((tile * group) as usize)
+        .map(|_| (tile * group) as f64)
+        .sum()
 }
 
 proptest! {

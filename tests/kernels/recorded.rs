@@ -33,21 +33,34 @@ const QWEN3: Weights = &[
 ];
 
 fn recorded(name: &str) -> TraceWindow {
-    let path = format!("{}/tests/support/data/kernels/{name}.json.gz", env!("CARGO_MANIFEST_DIR"));
-    serde_json::from_reader(flate2::read::GzDecoder::new(std::fs::File::open(path).unwrap())).unwrap()
+    let path = format!(
+        "{}/tests/support/data/kernels/{name}.json.gz",
+        env!("CARGO_MANIFEST_DIR")
+    );
+    serde_json::from_reader(flate2::read::GzDecoder::new(
+        std::fs::File::open(path).unwrap(),
+    ))
+    .unwrap()
 }
 
 #[test]
 fn every_weight_gets_its_role() {
-    for (name, weights) in
-        [("reference", REFERENCE), ("llama", LLAMA), ("llama-compiled", LLAMA), ("qwen3", QWEN3)]
-    {
+    for (name, weights) in [
+        ("reference", REFERENCE),
+        ("llama", LLAMA),
+        ("llama-compiled", LLAMA),
+        ("qwen3", QWEN3),
+    ] {
         let window = recorded(name);
         let kernel = |at: usize| &window.kernels[window.launches[at].kernel as usize];
         let mut checked = 0;
         for (at, role) in of_trace(&window).roles.into_iter().enumerate() {
-            let Some(call) = kernel(at).gemm else { continue };
-            let by_shape = weights.iter().find(|weight| (weight.0, weight.1) == (call.m, call.k));
+            let Some(call) = kernel(at).gemm else {
+                continue;
+            };
+            let by_shape = weights
+                .iter()
+                .find(|weight| (weight.0, weight.1) == (call.m, call.k));
             let before = (0..at)
                 .rev()
                 .map(kernel)
@@ -78,13 +91,21 @@ fn a_prompt_is_a_step_of_its_own() {
     for name in ["llama-compiled", "qwen3"] {
         let totals = of_trace(&recorded(name)).totals;
         assert_eq!(totals.steps[&RowClass::To64], 1, "{name}");
-        assert_eq!(totals.step_rows, 64 + 4 * totals.steps[&RowClass::To8], "{name}");
+        assert_eq!(
+            totals.step_rows,
+            64 + 4 * totals.steps[&RowClass::To8],
+            "{name}"
+        );
     }
 }
 
 #[test]
 fn pytorchs_names_are_demangled() {
-    let names =
-        ["llama", "qwen3"].into_iter().flat_map(|name| recorded(name).kernels).map(|kernel| kernel.name);
-    names.filter(|name| name.starts_with("_Z")).for_each(|name| assert_demangled(&name));
+    let names = ["llama", "qwen3"]
+        .into_iter()
+        .flat_map(|name| recorded(name).kernels)
+        .map(|kernel| kernel.name);
+    names
+        .filter(|name| name.starts_with("_Z"))
+        .for_each(|name| assert_demangled(&name));
 }

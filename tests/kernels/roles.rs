@@ -53,14 +53,40 @@ const LLAMA: Model = Model {
 
 const MODELS: [Model; 13] = [
     LLAMA,
-    Model { vocabulary: None, graphs: Graphs::Whole, ..LLAMA },
-    Model { graphs: Graphs::Piecewise, ..LLAMA },
-    Model { fused: false, ..LLAMA },
+    Model {
+        vocabulary: None,
+        graphs: Graphs::Whole,
+        ..LLAMA
+    },
+    Model {
+        graphs: Graphs::Piecewise,
+        ..LLAMA
+    },
+    Model {
+        fused: false,
+        ..LLAMA
+    },
     // Every attention projection has the same shape.
-    Model { fused: false, keys: 4096, graphs: Graphs::Whole, ..LLAMA },
+    Model {
+        fused: false,
+        keys: 4096,
+        graphs: Graphs::Whole,
+        ..LLAMA
+    },
     // This is Qwen3-0.6B, whose queries are wider than the model, and its keys as wide.
-    Model { fused: false, hidden: 1024, queries: 2048, keys: 1024, inner: 3072, ..LLAMA },
-    Model { fused: false, matmul_attention: true, ..LLAMA },
+    Model {
+        fused: false,
+        hidden: 1024,
+        queries: 2048,
+        keys: 1024,
+        inner: 3072,
+        ..LLAMA
+    },
+    Model {
+        fused: false,
+        matmul_attention: true,
+        ..LLAMA
+    },
     // This is one of eight ranks of Llama-70B.
     Model {
         parallel: true,
@@ -72,11 +98,34 @@ const MODELS: [Model; 13] = [
         ..LLAMA
     },
     // gate_up is as wide as the model.
-    Model { parallel: true, queries: 512, keys: 128, inner: 2048, ..LLAMA },
-    Model { mlp: Mlp::FusedExperts, ..LLAMA },
-    Model { mlp: Mlp::ExpertLoop, fused: false, inner: 768, ..LLAMA },
-    Model { quantized: Some("machete"), graphs: Graphs::Whole, ..LLAMA },
-    Model { quantized: Some("marlin_16"), mlp: Mlp::FusedExperts, graphs: Graphs::Piecewise, ..LLAMA },
+    Model {
+        parallel: true,
+        queries: 512,
+        keys: 128,
+        inner: 2048,
+        ..LLAMA
+    },
+    Model {
+        mlp: Mlp::FusedExperts,
+        ..LLAMA
+    },
+    Model {
+        mlp: Mlp::ExpertLoop,
+        fused: false,
+        inner: 768,
+        ..LLAMA
+    },
+    Model {
+        quantized: Some("machete"),
+        graphs: Graphs::Whole,
+        ..LLAMA
+    },
+    Model {
+        quantized: Some("marlin_16"),
+        mlp: Mlp::FusedExperts,
+        graphs: Graphs::Piecewise,
+        ..LLAMA
+    },
 ];
 
 impl Model {
@@ -85,8 +134,18 @@ impl Model {
         let mut graphs = 1..;
         for &rows in steps {
             // This GEMM computes the rotary angles.
-            trace.add(Kernel { gemm: Some(call(rows, 64, 1)), ..kernel("gemv", 1) }, Other);
-            trace.graph = if self.graphs == Graphs::None { 0 } else { graphs.next().unwrap() };
+            trace.add(
+                Kernel {
+                    gemm: Some(call(rows, 64, 1)),
+                    ..kernel("gemv", 1)
+                },
+                Other,
+            );
+            trace.graph = if self.graphs == Graphs::None {
+                0
+            } else {
+                graphs.next().unwrap()
+            };
             for _ in 0..LAYERS {
                 self.attention(&mut trace, rows);
                 if self.graphs == Graphs::Piecewise {
@@ -97,14 +156,20 @@ impl Model {
             }
             trace.graph = 0;
             if let Some(vocabulary) = self.vocabulary {
-                trace.add(nvjet(1, vocabulary, self.hidden), LmHead).add(kernel("softmax", 1), Other);
+                trace
+                    .add(nvjet(1, vocabulary, self.hidden), LmHead)
+                    .add(kernel("softmax", 1), Other);
             }
         }
         trace
     }
 
     fn linear(&self, trace: &mut Trace, [rows, features, depth]: [u64; 3], role: Role) {
-        trace.add(self.quantized.map_or_else(|| nvjet(rows, features, depth), |key| kernel(key, 132)), role);
+        trace.add(
+            self.quantized
+                .map_or_else(|| nvjet(rows, features, depth), |key| kernel(key, 132)),
+            role,
+        );
         if role == Down && self.quantized.is_none() {
             trace.add(kernel("split_reduce", 160), Down);
         }
@@ -128,11 +193,21 @@ impl Model {
             trace.graph = 0;
         }
         if self.matmul_attention {
-            let heads =
-                Kernel { gemm: Some(GemmCall { batch: 32, ..call(rows, 128, 128) }), ..nvjet(rows, 1, 1) };
-            trace.add(heads.clone(), Attention).add(kernel("softmax", 32), Other).add(heads, Attention);
+            let heads = Kernel {
+                gemm: Some(GemmCall {
+                    batch: 32,
+                    ..call(rows, 128, 128)
+                }),
+                ..nvjet(rows, 1, 1)
+            };
+            trace
+                .add(heads.clone(), Attention)
+                .add(kernel("softmax", 32), Other)
+                .add(heads, Attention);
         } else {
-            trace.add(kernel("fa3", 132), Attention).add(kernel("fa3", 8), Attention);
+            trace
+                .add(kernel("fa3", 132), Attention)
+                .add(kernel("fa3", 8), Attention);
         }
     }
 
@@ -177,9 +252,16 @@ fn a_window_may_start_and_end_anywhere() {
         let whole = model.run(&[8, 8, 8]);
         let step = whole.runs.len() / 3;
         for start in 0..step {
-            let trace = Trace { runs: whole.runs[start..start + step + 7].to_vec(), graph: 0 };
+            let trace = Trace {
+                runs: whole.runs[start..start + step + 7].to_vec(),
+                graph: 0,
+            };
             // A split-K reduce at the start has no GEMM to follow.
-            assert_eq!(trace.views().roles[1..], wanted(&trace)[1..], "from {start} of {model:?}");
+            assert_eq!(
+                trace.views().roles[1..],
+                wanted(&trace)[1..],
+                "from {start} of {model:?}"
+            );
         }
     }
 }
@@ -189,8 +271,19 @@ fn steps_are_counted_with_their_rows() {
     for model in MODELS {
         let totals = model.run(&[8, 8, 12, 1, 1]).views().totals;
         let steps = [(RowClass::One, 2), (RowClass::To8, 2), (RowClass::To32, 1)];
-        assert_eq!((totals.steps, totals.step_rows), (steps.into(), 30), "{model:?}");
-        assert_eq!(totals.by_rows.values().map(|class| class.launches).sum::<u64>(), totals.all.launches);
+        assert_eq!(
+            (totals.steps, totals.step_rows),
+            (steps.into(), 30),
+            "{model:?}"
+        );
+        assert_eq!(
+            totals
+                .by_rows
+                .values()
+                .map(|class| class.launches)
+                .sum::<u64>(),
+            totals.all.launches
+        );
     }
 }
 
@@ -203,14 +296,29 @@ fn a_step_that_started_before_the_window_is_not_counted() {
 
 #[test]
 fn eager_passes_with_no_output_head_have_rows_but_no_count() {
-    let totals = Model { vocabulary: None, ..LLAMA }.run(&[8, 8]).views().totals;
-    assert_eq!((totals.step_count(), totals.by_rows[&RowClass::To8].launches), (0, totals.all.launches));
+    let totals = Model {
+        vocabulary: None,
+        ..LLAMA
+    }
+    .run(&[8, 8])
+    .views()
+    .totals;
+    assert_eq!(
+        (totals.step_count(), totals.by_rows[&RowClass::To8].launches),
+        (0, totals.all.launches)
+    );
 }
 
 #[test]
 fn the_cache_write_tells_rows_only_inside_a_graph() {
     for (graphs, fill) in [(Graphs::Whole, Some(0.25)), (Graphs::Piecewise, None)] {
-        let mut trace = Model { quantized: Some("machete"), vocabulary: None, graphs, ..LLAMA }.run(&[4, 4]);
+        let mut trace = Model {
+            quantized: Some("machete"),
+            vocabulary: None,
+            graphs,
+            ..LLAMA
+        }
+        .run(&[4, 4]);
         for (launched, ..) in &mut trace.runs {
             if *launched == kernel("norm", 4) {
                 *launched = kernel("compiled_norm", 4);
@@ -218,7 +326,9 @@ fn the_cache_write_tells_rows_only_inside_a_graph() {
         }
         for at in (0..trace.runs.len()).rev() {
             if trace.runs[at].0 == kernel("fa3", 132) {
-                trace.runs.insert(at, (kernel("cache_write", 4), Other, trace.runs[at].2));
+                trace
+                    .runs
+                    .insert(at, (kernel("cache_write", 4), Other, trace.runs[at].2));
             }
         }
         assert_eq!(trace.views().totals.all.views.get(View::FragmentFill), fill);
@@ -229,7 +339,9 @@ fn the_cache_write_tells_rows_only_inside_a_graph() {
 fn gemms_outside_a_transformer_have_no_role() {
     let mut trace = Trace::default();
     for _ in 0..20 {
-        trace.add(nvjet(8, 6144, 4096), Other).add(nvjet(8, 4096, 6144), Other);
+        trace
+            .add(nvjet(8, 6144, 4096), Other)
+            .add(nvjet(8, 4096, 6144), Other);
     }
     assert_near(trace.views().totals.all.views.get(View::RoleKnown), 0.0);
 }
@@ -237,15 +349,28 @@ fn gemms_outside_a_transformer_have_no_role() {
 #[test]
 fn an_output_head_without_a_shape_still_ends_its_step() {
     let mut trace = LLAMA.run(&[8, 8, 8]);
-    trace.runs.iter_mut().filter(|run| run.1 == LmHead).for_each(|run| run.0.gemm = None);
+    trace
+        .runs
+        .iter_mut()
+        .filter(|run| run.1 == LmHead)
+        .for_each(|run| run.0.gemm = None);
     trace.runs.truncate(trace.runs.len() - 2);
     let views = trace.views();
-    assert_eq!((&views.roles, views.totals.step_count()), (&wanted(&trace), 3));
-    assert_eq!(views.totals.by_role[&LmHead].views.get(View::FragmentFill), None);
+    assert_eq!(
+        (&views.roles, views.totals.step_count()),
+        (&wanted(&trace), 3)
+    );
+    assert_eq!(
+        views.totals.by_role[&LmHead].views.get(View::FragmentFill),
+        None
+    );
 }
 
 #[test]
 fn decode_steps_repeat_a_small_row_count() {
-    let totals = LLAMA.run(&[8, 8, 8, 200, 8, 1024, 1024, 512, 512]).views().totals;
+    let totals = LLAMA
+        .run(&[8, 8, 8, 200, 8, 1024, 1024, 512, 512])
+        .views()
+        .totals;
     assert_eq!((totals.decode_steps, totals.decode_rows), (3, 528));
 }

@@ -19,30 +19,56 @@ pub const H200: DeviceLimits = DeviceLimits {
 };
 
 pub fn seeded() -> Config {
-    Config { rng_seed: RngSeed::Fixed(9410), failure_persistence: None, ..Config::default() }
+    Config {
+        rng_seed: RngSeed::Fixed(9410),
+        failure_persistence: None,
+        ..Config::default()
+    }
 }
 
 #[track_caller]
 pub fn assert_near(value: Option<f64>, wanted: f64) {
-    assert!(value.is_some_and(|value| (value - wanted).abs() < 1e-9), "{value:?} is not {wanted}");
+    assert!(
+        value.is_some_and(|value| (value - wanted).abs() < 1e-9),
+        "{value:?} is not {wanted}"
+    );
 }
 
 /// Returns the kernel with this key in `names.tsv`.
 pub fn kernel(key: &str, blocks: u32) -> Kernel {
-    Kernel { name: named(key), grid: [blocks, 1, 1], block: [128, 1, 1], registers: 32, ..Kernel::default() }
+    Kernel {
+        name: named(key),
+        grid: [blocks, 1, 1],
+        block: [128, 1, 1],
+        registers: 32,
+        ..Kernel::default()
+    }
 }
 
 pub fn call(rows: u64, features: u64, depth: u64) -> GemmCall {
     let a = DataType::Bf16;
     let b = DataType::Bf16;
     let d = DataType::Bf16;
-    GemmCall { m: features, n: rows, k: depth, batch: 1, a, b, d, tile: None, splits: 1 }
+    GemmCall {
+        m: features,
+        n: rows,
+        k: depth,
+        batch: 1,
+        a,
+        b,
+        d,
+        tile: None,
+        splits: 1,
+    }
 }
 
 /// Returns what cuBLAS launches for a decode step's QKV projection.
 pub fn nvjet(rows: u64, features: u64, depth: u64) -> Kernel {
     Kernel {
-        name: format!("nvjet_sm90_tst_64x{}_64x16_4x1_v_bz_TNT", rows.next_multiple_of(8)),
+        name: format!(
+            "nvjet_sm90_tst_64x{}_64x16_4x1_v_bz_TNT",
+            rows.next_multiple_of(8)
+        ),
         grid: [4, 24, 1],
         block: [384, 1, 1],
         cluster: Some([4, 1, 1]),
@@ -84,13 +110,21 @@ impl Trace {
         let mut kernels = Vec::new();
         let mut launches = Vec::new();
         for (start, (kernel, _, graph)) in (0..).zip(&self.runs) {
-            let index = kernels.iter().position(|known| known == kernel).unwrap_or_else(|| {
-                kernels.push(kernel.clone());
-                kernels.len() - 1
-            });
+            let index = kernels
+                .iter()
+                .position(|known| known == kernel)
+                .unwrap_or_else(|| {
+                    kernels.push(kernel.clone());
+                    kernels.len() - 1
+                });
             let kernel = index as u32;
             let start_ns = start * 10_000;
-            launches.push(Launch { kernel, start_ns, duration_ns: 10_000, graph_launch: *graph });
+            launches.push(Launch {
+                kernel,
+                start_ns,
+                duration_ns: 10_000,
+                graph_launch: *graph,
+            });
         }
         window(kernels, launches)
     }
@@ -106,7 +140,10 @@ pub fn alone(kernel: Kernel) -> TraceViews {
 
 pub fn views_on(limits: DeviceLimits, kernel: Kernel) -> KernelViews {
     let window = Trace::default().add(kernel, Role::Other).window();
-    of_trace(&TraceWindow { limits, ..window }).kernels.remove(0).views
+    of_trace(&TraceWindow { limits, ..window })
+        .kernels
+        .remove(0)
+        .views
 }
 
 pub fn views(kernel: Kernel) -> KernelViews {

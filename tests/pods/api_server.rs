@@ -45,19 +45,31 @@ impl ApiServer {
         std::fs::write(account.join("ca.crt"), identity.cert.pem()).unwrap();
         std::fs::write(account.join("token"), "first\n").unwrap();
         let key = PrivatePkcs8KeyDer::from(identity.signing_key.serialize_der());
-        let tls = rustls::ServerConfig::builder_with_provider(hopper_exporter::crypto::provider().into());
-        let tls = tls.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
-        let tls = Arc::new(tls.with_single_cert(vec![identity.cert.der().clone()], key.into()).unwrap());
+        let tls =
+            rustls::ServerConfig::builder_with_provider(hopper_exporter::crypto::provider().into());
+        let tls = tls
+            .with_safe_default_protocol_versions()
+            .unwrap()
+            .with_no_client_auth();
+        let tls = Arc::new(
+            tls.with_single_cert(vec![identity.cert.der().clone()], key.into())
+                .unwrap(),
+        );
 
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let address = format!("https://{}", listener.local_addr().unwrap());
-        let state = Arc::new(Mutex::new(State { token: "first".into(), ..State::default() }));
+        let state = Arc::new(Mutex::new(State {
+            token: "first".into(),
+            ..State::default()
+        }));
         let shared = Arc::downgrade(&state);
         std::thread::spawn(move || {
             for socket in listener.incoming().flatten() {
                 let state = shared.clone();
                 let session = rustls::ServerConnection::new(tls.clone()).unwrap();
-                std::thread::spawn(move || serve(&state, rustls::StreamOwned::new(session, socket)));
+                std::thread::spawn(move || {
+                    serve(&state, rustls::StreamOwned::new(session, socket))
+                });
             }
         });
         Self { address, state }
@@ -97,10 +109,14 @@ impl State {
     /// Returns `None` for a path that is not served.
     fn list(&self, path: &str) -> Option<String> {
         let changes = self.changes.iter().filter(|(own, ..)| own == path);
-        let latest: BTreeMap<_, _> =
-            changes.map(|change| (change.2["metadata"]["name"].as_str(), change)).collect();
-        let items: Vec<_> =
-            latest.values().filter(|change| change.1 != "DELETED").map(|change| &change.2).collect();
+        let latest: BTreeMap<_, _> = changes
+            .map(|change| (change.2["metadata"]["name"].as_str(), change))
+            .collect();
+        let items: Vec<_> = latest
+            .values()
+            .filter(|change| change.1 != "DELETED")
+            .map(|change| &change.2)
+            .collect();
         let list = json!({"metadata": {"resourceVersion": self.changes.len().to_string()}, "items": items});
         (path == PODS || !latest.is_empty()).then(|| list.to_string())
     }
@@ -112,18 +128,32 @@ fn serve(shared: &Weak<Mutex<State>>, mut stream: impl io::Read + Write) -> io::
         .map_while(Result::ok)
         .take_while(|line| !line.is_empty())
         .collect();
-    let (Some(state), Some(target)) =
-        (shared.upgrade(), head.first().and_then(|line| line.split(' ').nth(1)))
-    else {
+    let (Some(state), Some(target)) = (
+        shared.upgrade(),
+        head.first().and_then(|line| line.split(' ').nth(1)),
+    ) else {
         return Ok(());
     };
     let (path, query) = target.split_once('?').unwrap();
-    let query: BTreeMap<_, _> = query.split('&').filter_map(|pair| pair.split_once('=')).collect();
+    let query: BTreeMap<_, _> = query
+        .split('&')
+        .filter_map(|pair| pair.split_once('='))
+        .collect();
     let (fault, list, epoch) = {
         let mut state = state.lock().unwrap();
         state.requests.push(target.into());
-        let known = head.iter().any(|line| line.ends_with(&format!(": Bearer {}", state.token)));
-        (if known { state.fault } else { Some(Fault::Reply(401, "")) }, state.list(path), state.epoch)
+        let known = head
+            .iter()
+            .any(|line| line.ends_with(&format!(": Bearer {}", state.token)));
+        (
+            if known {
+                state.fault
+            } else {
+                Some(Fault::Reply(401, ""))
+            },
+            state.list(path),
+            state.epoch,
+        )
     };
     drop(state);
     let (code, body) = match (fault, &list) {
@@ -132,11 +162,22 @@ fn serve(shared: &Weak<Mutex<State>>, mut stream: impl io::Read + Write) -> io::
         (_, None) => (404, ""),
         (_, Some(list)) => (200, list.as_str()),
     };
-    write!(stream, "HTTP/1.1 {code} -\r\ntransfer-encoding: chunked\r\n\r\n")?;
+    write!(
+        stream,
+        "HTTP/1.1 {code} -\r\ntransfer-encoding: chunked\r\n\r\n"
+    )?;
     match fault {
-        Some(Fault::EndlessList) => (0..100).try_for_each(|_| chunk(&mut stream, &" ".repeat(1 << 20)))?,
+        Some(Fault::EndlessList) => {
+            (0..100).try_for_each(|_| chunk(&mut stream, &" ".repeat(1 << 20)))?
+        }
         None if query.contains_key("watch") => {
-            watch(shared, path, query["resourceVersion"].parse().unwrap(), epoch, &mut stream)?;
+            watch(
+                shared,
+                path,
+                query["resourceVersion"].parse().unwrap(),
+                epoch,
+                &mut stream,
+            )?;
         }
         _ => chunk(&mut stream, body)?,
     }
@@ -152,7 +193,8 @@ fn watch(
     out: &mut impl Write,
 ) -> io::Result<()> {
     out.flush()?;
-    let mut send = |kind, object: &Value| chunk(out, &json!({"type": kind, "object": object}).to_string());
+    let mut send =
+        |kind, object: &Value| chunk(out, &json!({"type": kind, "object": object}).to_string());
     while let Some(state) = shared.upgrade() {
         {
             let state = state.lock().unwrap();
@@ -172,7 +214,10 @@ fn watch(
         }
         std::thread::sleep(Duration::from_millis(20));
     }
-    send("BOOKMARK", &json!({"metadata": {"resourceVersion": seen.to_string()}}))
+    send(
+        "BOOKMARK",
+        &json!({"metadata": {"resourceVersion": seen.to_string()}}),
+    )
 }
 
 fn chunk(out: &mut impl Write, line: &str) -> io::Result<()> {

@@ -71,8 +71,12 @@ struct ClaimResource {
 
 /// Makes a pod in the namespace `default`, with one container, `engine`.
 pub fn pod(name: &str) -> PodResources {
-    PodResources { name: name.into(), namespace: "default".into(), containers: Vec::new() }
-        .container("engine")
+    PodResources {
+        name: name.into(),
+        namespace: "default".into(),
+        containers: Vec::new(),
+    }
+    .container("engine")
 }
 
 impl PodResources {
@@ -86,9 +90,16 @@ impl PodResources {
         self
     }
 
-    pub fn holding(mut self, resource: &str, ids: impl IntoIterator<Item = impl Into<String>>) -> Self {
+    pub fn holding(
+        mut self,
+        resource: &str,
+        ids: impl IntoIterator<Item = impl Into<String>>,
+    ) -> Self {
         let device_ids = ids.into_iter().map(Into::into).collect();
-        self.last().devices.push(ContainerDevices { resource_name: resource.into(), device_ids });
+        self.last().devices.push(ContainerDevices {
+            resource_name: resource.into(),
+            device_ids,
+        });
         self
     }
 
@@ -98,9 +109,10 @@ impl PodResources {
             pool_name: crate::NODE.into(),
             device_name: device.into(),
         };
-        self.last()
-            .dynamic_resources
-            .push(DynamicResource { claim_name: "claim".into(), claim_resources: vec![resource] });
+        self.last().dynamic_resources.push(DynamicResource {
+            claim_name: "claim".into(),
+            claim_resources: vec![resource],
+        });
         self
     }
 
@@ -118,7 +130,9 @@ pub enum Answer {
 
 impl Answer {
     pub fn pods(pods: impl IntoIterator<Item = PodResources>) -> Self {
-        let reply = ListPodResourcesResponse { pod_resources: pods.into_iter().collect() };
+        let reply = ListPodResourcesResponse {
+            pod_resources: pods.into_iter().collect(),
+        };
         Self::Message(reply.encode_to_vec().into())
     }
 }
@@ -137,15 +151,27 @@ pub struct Kubelet {
 
 impl Kubelet {
     pub fn start(socket: &Path, answer: Answer) -> Self {
-        let state = Arc::new(State { answer: Mutex::new(answer), calls: AtomicUsize::new(0) });
-        let runtime =
-            tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
-        let listener = runtime.block_on(async { tokio::net::UnixListener::bind(socket) }).unwrap();
+        let state = Arc::new(State {
+            answer: Mutex::new(answer),
+            calls: AtomicUsize::new(0),
+        });
+        let runtime = tokio::runtime::Builder::new_multi_thread()
+            .worker_threads(1)
+            .enable_all()
+            .build()
+            .unwrap();
+        let listener = runtime
+            .block_on(async { tokio::net::UnixListener::bind(socket) })
+            .unwrap();
         let shared = state.clone();
         let service = tower::service_fn(move |request| respond(shared.clone(), request));
         let server = tonic::transport::Server::builder();
         runtime.spawn(server.serve_with_incoming(service, UnixListenerStream::new(listener)));
-        Self { state, socket: socket.into(), _runtime: runtime }
+        Self {
+            state,
+            socket: socket.into(),
+            _runtime: runtime,
+        }
     }
 
     pub fn answer(&self, answer: Answer) {
@@ -156,7 +182,8 @@ impl Kubelet {
     pub fn await_rounds(&self, rounds: usize) {
         let calls = || self.state.calls.load(Ordering::SeqCst);
         let wanted = calls() + rounds + 1;
-        harness::eventually(|| (calls() >= wanted).then_some(())).expect("the daemon stopped asking");
+        harness::eventually(|| (calls() >= wanted).then_some(()))
+            .expect("the daemon stopped asking");
     }
 }
 
@@ -181,5 +208,8 @@ async fn respond(state: Arc<State>, request: Request<Body>) -> Result<Response<B
     let mut trailers = HeaderMap::new();
     Status::ok("").add_header(&mut trailers).unwrap();
     let body = Full::new(Bytes::from(frame)).with_trailers(std::future::ready(Some(Ok(trailers))));
-    Ok(Response::builder().header("content-type", "application/grpc").body(Body::new(body)).unwrap())
+    Ok(Response::builder()
+        .header("content-type", "application/grpc")
+        .body(Body::new(body))
+        .unwrap())
 }

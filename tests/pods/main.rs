@@ -36,10 +36,18 @@ fn launch_with_api_server() -> (Launch, ApiServer) {
 }
 
 impl Cluster {
-    fn start(launch: Launch, scenario: Scenario, pods: impl IntoIterator<Item = PodResources>) -> Self {
+    fn start(
+        launch: Launch,
+        scenario: Scenario,
+        pods: impl IntoIterator<Item = PodResources>,
+    ) -> Self {
         let kubelet = Kubelet::start(&launch.path("kubelet.sock"), Answer::pods(pods));
         let node = Node::new(scenario);
-        Self { daemon: node.attach(launch).start(), kubelet, node }
+        Self {
+            daemon: node.attach(launch).start(),
+            kubelet,
+            node,
+        }
     }
 
     /// Waits for exactly these holders, as [`holders`] writes them.
@@ -59,13 +67,22 @@ impl Cluster {
 fn holders(scrape: &Scrape) -> Vec<String> {
     let describe = |series: &harness::Series| {
         let labels = &series.labels;
-        assert_eq!((series.value, labels["namespace"].as_str()), (1.0, "default"));
+        assert_eq!(
+            (series.value, labels["namespace"].as_str()),
+            (1.0, "default")
+        );
         let joined = |keys: [&str; 2]| {
-            keys.iter().filter_map(|&key| labels.get(key).cloned()).collect::<Vec<_>>().join("/")
+            keys.iter()
+                .filter_map(|&key| labels.get(key).cloned())
+                .collect::<Vec<_>>()
+                .join("/")
         };
         let device = joined(["gpu", "gpu_instance"]);
         let workload = joined(["workload_kind", "workload"]);
-        format!("{device} {} {} {workload}", labels["pod"], labels["container"])
+        format!(
+            "{device} {} {} {workload}",
+            labels["pod"], labels["container"]
+        )
     };
     let mut all: Vec<_> = scrape.all(INFO, &[]).into_iter().map(describe).collect();
     all.sort();
@@ -76,8 +93,9 @@ fn holders(scrape: &Scrape) -> Vec<String> {
 #[track_caller]
 fn expect_status(daemon: &Daemon, state: &str, reason: &str) {
     let status = || daemon.report()["sources"]["kubelet"].clone();
-    let fits =
-        |status: &Value| status["state"] == state && status["reason"].as_str().unwrap_or("").contains(reason);
+    let fits = |status: &Value| {
+        status["state"] == state && status["reason"].as_str().unwrap_or("").contains(reason)
+    };
     assert!(
         eventually(|| Some(status()).filter(fits)).is_some(),
         "not {state} with {reason:?}: {}",

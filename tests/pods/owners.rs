@@ -32,7 +32,8 @@ fn start(fault: Option<Fault>) -> (Cluster, ApiServer) {
 }
 
 fn await_requests(api: &ApiServer, count: usize) -> Vec<String> {
-    eventually(|| Some(api.state().requests.clone()).filter(|requests| requests.len() >= count)).unwrap()
+    eventually(|| Some(api.state().requests.clone()).filter(|requests| requests.len() >= count))
+        .unwrap()
 }
 
 fn expect_uid(cluster: &Cluster, uid: &str) {
@@ -55,14 +56,25 @@ fn a_node_costs_one_list_and_one_watch_and_none_before_a_gpu_is_held() {
     cluster.kubelet.answer(Answer::pods([chat(0)]));
     cluster.shows(&KNOWN);
     api.put(PODS, object(1, "second", "Running"));
-    cluster.kubelet.answer(Answer::pods([chat(0), chat(1), chat(2)]));
-    cluster.shows(&[KNOWN[0], "1 chat-1 engine StatefulSet/chat", "2 chat-2 engine chat"]);
+    cluster
+        .kubelet
+        .answer(Answer::pods([chat(0), chat(1), chat(2)]));
+    cluster.shows(&[
+        KNOWN[0],
+        "1 chat-1 engine StatefulSet/chat",
+        "2 chat-2 engine chat",
+    ]);
     cluster.kubelet.await_rounds(5);
 
     let requests = api.state().requests.clone();
     assert_eq!(requests.len(), 2, "{requests:?}");
-    assert_eq!(requests[0], "/api/v1/pods?fieldSelector=spec.nodeName%3Dnode-1&resourceVersion=0");
-    assert!(requests[1].starts_with("/api/v1/pods?fieldSelector=spec.nodeName%3Dnode-1&watch=true"));
+    assert_eq!(
+        requests[0],
+        "/api/v1/pods?fieldSelector=spec.nodeName%3Dnode-1&resourceVersion=0"
+    );
+    assert!(
+        requests[1].starts_with("/api/v1/pods?fieldSelector=spec.nodeName%3Dnode-1&watch=true")
+    );
 }
 
 #[test]
@@ -98,11 +110,18 @@ fn a_watch_resumes_with_a_rotated_token_and_lists_again_only_when_it_must() {
     api.state().token = "rotated".into();
     api.end_watches();
     let third = await_requests(&api, 3).remove(2);
-    assert!(third.contains("watch=true") && third.contains("resourceVersion=1&"), "{third}");
+    assert!(
+        third.contains("watch=true") && third.contains("resourceVersion=1&"),
+        "{third}"
+    );
 
     api.put_and_compact(PODS, object(0, "second", "Running"));
     expect_uid(&cluster, "second");
-    assert!(!cluster.daemon.log().contains("cannot read pods"), "{}", cluster.daemon.log());
+    assert!(
+        !cluster.daemon.log().contains("cannot read pods"),
+        "{}",
+        cluster.daemon.log()
+    );
 }
 
 #[test]
@@ -111,7 +130,10 @@ fn a_bad_api_server_costs_only_the_owners() {
         (Fault::Reply(403, ""), "HTTP status 403"),
         (Fault::Reply(302, ""), "HTTP status 302"),
         (Fault::Reply(200, "<html>"), "malformed"),
-        (Fault::Reply(200, r#"{"metadata": {}, "items": [{"#), "malformed"),
+        (
+            Fault::Reply(200, r#"{"metadata": {}, "items": [{"#),
+            "malformed",
+        ),
         (Fault::EndlessList, "larger than 64 MiB"),
         (Fault::Silence, "not yet listed pods"),
     ] {
@@ -136,9 +158,14 @@ fn known_owners_outlast_an_outage() {
 
 #[test]
 fn a_server_that_the_account_does_not_trust_gets_no_token() {
-    let stranger = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap().cert.pem();
-    for (ca, reason) in [(stranger.as_str(), "certificate"), ("text", "ca.crt: it holds no PEM certificate")]
-    {
+    let stranger = rcgen::generate_simple_self_signed(["127.0.0.1".into()])
+        .unwrap()
+        .cert
+        .pem();
+    for (ca, reason) in [
+        (stranger.as_str(), "certificate"),
+        ("text", "ca.crt: it holds no PEM certificate"),
+    ] {
         let (launch, api) = launch_with_api_server();
         std::fs::write(launch.path("account/ca.crt"), ca).unwrap();
         let cluster = Cluster::start(launch, Scenario::h100s(1), [chat(0)]);

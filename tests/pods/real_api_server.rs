@@ -11,9 +11,17 @@ use crate::{Cluster, DRA, GPU, NODE, expect_status, launch};
 
 fn kubectl(args: &str, input: &Value) -> String {
     let mut command = Command::new("kubectl");
-    let mut child =
-        command.args(args.split(' ')).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-    let _ = child.stdin.take().unwrap().write_all(input.to_string().as_bytes());
+    let mut child = command
+        .args(args.split(' '))
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let _ = child
+        .stdin
+        .take()
+        .unwrap()
+        .write_all(input.to_string().as_bytes());
     let output = child.wait_with_output().unwrap();
     assert!(output.status.success(), "kubectl {args}");
     String::from_utf8(output.stdout).unwrap()
@@ -33,8 +41,11 @@ fn create(version: &str, kind: &str, name: &str) -> (String, String) {
         &json!({"apiVersion": version, "kind": kind, "metadata": {"name": name}, "spec": spec}),
     );
     let find = || {
-        let pods: Value =
-            serde_json::from_str(&kubectl(&format!("get pods -l app={name} -o json"), &Value::Null)).ok()?;
+        let pods: Value = serde_json::from_str(&kubectl(
+            &format!("get pods -l app={name} -o json"),
+            &Value::Null,
+        ))
+        .ok()?;
         let field = |key: &str| pods["items"][0]["metadata"][key].as_str().map(String::from);
         field("name").zip(field("uid"))
     };
@@ -48,7 +59,10 @@ fn owners_phases_and_dra_devices() {
     let launch = launch()
         .set("kubernetes.node_name", NODE)
         .set("kubernetes.api_server", variable("TEST_API_SERVER"))
-        .set("kubernetes.service_account", variable("TEST_SERVICE_ACCOUNT"));
+        .set(
+            "kubernetes.service_account",
+            variable("TEST_SERVICE_ACCOUNT"),
+        );
     let (chat, uid) = create("apps/v1", "Deployment", "chat");
     let (job, _) = create("batch/v1", "Job", "eval");
     create("apps/v1", "StatefulSet", "big");

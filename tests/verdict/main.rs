@@ -12,8 +12,17 @@ use hopper_exporter::view::{KernelTotals, View};
 
 /// Makes a device with what NVML alone gives: the `nvidia-smi` number, SM active, tensor and DRAM.
 fn nvml(values: [f64; 4]) -> Device {
-    let views = [View::GpuUtilization, View::SmActive, View::TensorActive, View::DramBandwidth];
-    Device { up: true, views: views.into_iter().zip(values).collect(), ..Device::default() }
+    let views = [
+        View::GpuUtilization,
+        View::SmActive,
+        View::TensorActive,
+        View::DramBandwidth,
+    ];
+    Device {
+        up: true,
+        views: views.into_iter().zip(values).collect(),
+        ..Device::default()
+    }
 }
 
 /// This and `prefill` are a Llama-3-8B on an H200.
@@ -32,13 +41,22 @@ fn with(mut device: Device, view: View, value: f64) -> Device {
 
 fn throttled(mut device: Device, reason: Field, megahertz: f64) -> Device {
     device.throttled.insert(reason, 1.0);
-    device.fields.extend([(Field::SmClock, megahertz * 1e6), (Field::MaxSmClock, 1980e6)]);
+    device.fields.extend([
+        (Field::SmClock, megahertz * 1e6),
+        (Field::MaxSmClock, 1980e6),
+    ]);
     device
 }
 
 fn with_collectives(mut device: Device, share: f64) -> Device {
     let trace = device.trace.get_or_insert_default();
     trace.all.seconds = 1.0;
-    trace.by_role.insert(Role::Collective, KernelTotals { seconds: share, ..KernelTotals::default() });
+    trace.by_role.insert(
+        Role::Collective,
+        KernelTotals {
+            seconds: share,
+            ..KernelTotals::default()
+        },
+    );
     device
 }

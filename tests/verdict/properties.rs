@@ -12,15 +12,28 @@ fn share() -> impl Strategy<Value = f64> {
 /// Generates any views at all, whether or not they agree with each other.
 fn device() -> impl Strategy<Value = Device> {
     let views = prop::collection::vec(prop::option::weighted(0.8, share()), View::iter().count());
-    (views, prop::option::of(share()), prop::option::of(345.0..1980.0)).prop_map(
-        |(views, collectives, clock)| {
-            let views = View::iter().zip(views).filter_map(|(view, value)| Some((view, value?))).collect();
-            let device = collectives
-                .into_iter()
-                .fold(Device { up: true, views, ..Device::default() }, with_collectives);
-            clock.into_iter().fold(device, |device, clock| throttled(device, Field::ThrottlePowerCap, clock))
-        },
+    (
+        views,
+        prop::option::of(share()),
+        prop::option::of(345.0..1980.0),
     )
+        .prop_map(|(views, collectives, clock)| {
+            let views = View::iter()
+                .zip(views)
+                .filter_map(|(view, value)| Some((view, value?)))
+                .collect();
+            let device = collectives.into_iter().fold(
+                Device {
+                    up: true,
+                    views,
+                    ..Device::default()
+                },
+                with_collectives,
+            );
+            clock.into_iter().fold(device, |device, clock| {
+                throttled(device, Field::ThrottlePowerCap, clock)
+            })
+        })
 }
 
 proptest! {

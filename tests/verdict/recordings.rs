@@ -28,10 +28,18 @@ fn states(name: &str, keep: fn(&Event) -> bool) -> Vec<Option<State>> {
     let reader = Reader::open(&path(name)).unwrap();
     let mut store = Store::new(reader.periods(), true);
     let mut states = Vec::new();
-    for sample in reader.map(Result::unwrap).filter(|sample| keep(&sample.event)) {
+    for sample in reader
+        .map(Result::unwrap)
+        .filter(|sample| keep(&sample.event))
+    {
         store.apply(&sample);
         if matches!(sample.event, Event::Reading(_)) && sample.at > 1.0 {
-            states.push(store.snapshot(sample.at).gpus[0].verdict.as_ref().map(|verdict| verdict.state));
+            states.push(
+                store.snapshot(sample.at).gpus[0]
+                    .verdict
+                    .as_ref()
+                    .map(|verdict| verdict.state),
+            );
         }
     }
     states
@@ -40,8 +48,17 @@ fn states(name: &str, keep: fn(&Event) -> bool) -> Vec<Option<State>> {
 #[test]
 fn each_recording_gets_its_verdict_and_its_first_fix() {
     for (name, state, cause) in EXPECTED {
-        let verdict = summarize(&path(name)).unwrap().gpus.remove(0).verdict.unwrap();
-        assert_eq!((verdict.state, verdict.losses.first().map(|loss| loss.cause)), (state, cause), "{name}");
+        let verdict = summarize(&path(name))
+            .unwrap()
+            .gpus
+            .remove(0)
+            .verdict
+            .unwrap();
+        assert_eq!(
+            (verdict.state, verdict.losses.first().map(|loss| loss.cause)),
+            (state, cause),
+            "{name}"
+        );
     }
 }
 
@@ -50,17 +67,28 @@ fn the_verdict_holds_at_every_reading_with_all_sources_or_nvml_alone() {
     let nvml_alone = |event: &Event| matches!(event, Event::Inventory { .. } | Event::Reading(_));
     for (name, state, _) in EXPECTED {
         for states in [states(name, |_| true), states(name, nvml_alone)] {
-            assert!(states.len() >= 5 && states.iter().all(|&one| one == Some(state)), "{name}: {states:?}");
+            assert!(
+                states.len() >= 5 && states.iter().all(|&one| one == Some(state)),
+                "{name}: {states:?}"
+            );
         }
     }
 }
 
 #[test]
 fn the_verdict_is_a_metric() {
-    let launch =
-        Launch::new(["serve", "--speed", "100", "--once", "--replay", "recordings/prefill.jsonl.gz"]);
-    let scrape = launch
-        .start()
-        .until(|scrape| scrape.value("hopper_verdict", &[("verdict", "compute_bound")]).is_some());
+    let launch = Launch::new([
+        "serve",
+        "--speed",
+        "100",
+        "--once",
+        "--replay",
+        "recordings/prefill.jsonl.gz",
+    ]);
+    let scrape = launch.start().until(|scrape| {
+        scrape
+            .value("hopper_verdict", &[("verdict", "compute_bound")])
+            .is_some()
+    });
     assert_eq!(scrape.value("hopper_verdict", &[]), Some(1.0));
 }

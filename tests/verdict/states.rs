@@ -9,11 +9,18 @@ fn state(device: &Device) -> Option<State> {
 
 #[test]
 fn nvml_alone_tells_the_four_usual_states() {
-    for decode in [decode(), nvml([0.99, 0.74, 0.17, 0.65]), nvml([0.99, 0.88, 0.50, 0.66])] {
+    for decode in [
+        decode(),
+        nvml([0.99, 0.74, 0.17, 0.65]),
+        nvml([0.99, 0.88, 0.50, 0.66]),
+    ] {
         assert_eq!(state(&decode), Some(State::MemoryBound));
     }
     assert_eq!(state(&prefill()), Some(State::ComputeBound));
-    assert_eq!(state(&nvml([0.25, 0.06, 0.002, 0.03])), Some(State::HostBound));
+    assert_eq!(
+        state(&nvml([0.25, 0.06, 0.002, 0.03])),
+        Some(State::HostBound)
+    );
     assert_eq!(state(&nvml([0.0; 4])), Some(State::Idle));
 }
 
@@ -31,9 +38,18 @@ fn the_evidence_quotes_the_readings() {
 
 #[test]
 fn too_little_known_gives_no_verdict() {
-    let blank = || Device { up: true, ..Device::default() };
+    let blank = || Device {
+        up: true,
+        ..Device::default()
+    };
     assert_eq!(state(&blank()), None);
-    assert_eq!(state(&Device { up: false, ..decode() }), None);
+    assert_eq!(
+        state(&Device {
+            up: false,
+            ..decode()
+        }),
+        None
+    );
     let without_gpm = |utilization| with(blank(), View::GpuUtilization, utilization);
     assert_eq!(state(&without_gpm(0.99)), None);
     assert_eq!(state(&without_gpm(0.4)), Some(State::HostBound));
@@ -49,13 +65,25 @@ fn a_mig_instance_needs_no_nvidia_smi_number() {
 
 #[test]
 fn the_stock_power_cap_is_not_throttling_and_a_low_one_is() {
-    assert_eq!(state(&throttled(prefill(), Field::ThrottlePowerCap, 1400.0)), Some(State::ComputeBound));
-    assert_eq!(state(&throttled(prefill(), Field::ThrottlePowerCap, 900.0)), Some(State::Throttled));
+    assert_eq!(
+        state(&throttled(prefill(), Field::ThrottlePowerCap, 1400.0)),
+        Some(State::ComputeBound)
+    );
+    assert_eq!(
+        state(&throttled(prefill(), Field::ThrottlePowerCap, 900.0)),
+        Some(State::Throttled)
+    );
 }
 
 #[test]
 fn heat_is_throttling_once_it_costs_clock() {
-    let hot = |device, megahertz| state(&throttled(device, Field::ThrottleHardwareThermal, megahertz));
+    let hot = |device, megahertz| {
+        state(&throttled(
+            device,
+            Field::ThrottleHardwareThermal,
+            megahertz,
+        ))
+    };
     assert_eq!(hot(prefill(), 1400.0), Some(State::Throttled));
     assert_eq!(hot(prefill(), 1965.0), Some(State::ComputeBound));
     assert_eq!(hot(nvml([0.0; 4]), 345.0), Some(State::Idle));
@@ -63,8 +91,14 @@ fn heat_is_throttling_once_it_costs_clock() {
 
 #[test]
 fn collectives_bind_when_they_take_much_of_the_step() {
-    assert_eq!(state(&with_collectives(decode(), 0.15)), Some(State::MemoryBound));
-    assert_eq!(state(&with_collectives(nvml([1.0, 0.4, 0.02, 0.3]), 0.5)), Some(State::WaitingOnCollectives));
+    assert_eq!(
+        state(&with_collectives(decode(), 0.15)),
+        Some(State::MemoryBound)
+    );
+    assert_eq!(
+        state(&with_collectives(nvml([1.0, 0.4, 0.02, 0.3]), 0.5)),
+        Some(State::WaitingOnCollectives)
+    );
 }
 
 #[test]
@@ -73,25 +107,46 @@ fn without_the_probe_nvlink_tells_collectives_from_small_kernels() {
     assert_eq!(state(&sparse), Some(State::HostBound));
     sparse.fields.insert(Field::NvlinkTransmit, 40e9);
     assert_eq!(state(&sparse), Some(State::WaitingOnCollectives));
-    assert_eq!(state(&with_collectives(sparse, 0.01)), Some(State::HostBound));
+    assert_eq!(
+        state(&with_collectives(sparse, 0.01)),
+        Some(State::HostBound)
+    );
 }
 
 #[test]
 fn the_probe_sees_gaps_that_nvidia_smi_hides() {
-    assert_eq!(state(&with(nvml([0.95, 0.4, 0.02, 0.35]), View::KernelGap, 0.4)), Some(State::HostBound));
+    assert_eq!(
+        state(&with(nvml([0.95, 0.4, 0.02, 0.35]), View::KernelGap, 0.4)),
+        Some(State::HostBound)
+    );
 }
 
 #[test]
 fn a_window_from_earlier_work_does_not_decide() {
-    assert_eq!(state(&with(decode(), View::KernelGap, 1.0)), Some(State::MemoryBound));
-    assert_eq!(state(&with(decode(), View::SmThroughput, 0.76)), Some(State::MemoryBound));
-    assert_eq!(state(&with(nvml([0.0; 4]), View::KernelGap, 0.02)), Some(State::Idle));
+    assert_eq!(
+        state(&with(decode(), View::KernelGap, 1.0)),
+        Some(State::MemoryBound)
+    );
+    assert_eq!(
+        state(&with(decode(), View::SmThroughput, 0.76)),
+        Some(State::MemoryBound)
+    );
+    assert_eq!(
+        state(&with(nvml([0.0; 4]), View::KernelGap, 0.02)),
+        Some(State::Idle)
+    );
 }
 
 #[test]
 fn full_sms_far_from_both_ceilings_need_the_counters() {
     let full = || nvml([1.0, 0.9, 0.0, 0.1]);
     assert_eq!(state(&full()), None);
-    assert_eq!(state(&with(full(), View::SmThroughput, 0.8)), Some(State::ComputeBound));
-    assert_eq!(state(&with(full(), View::StallLongScoreboard, 0.8)), Some(State::MemoryBound));
+    assert_eq!(
+        state(&with(full(), View::SmThroughput, 0.8)),
+        Some(State::ComputeBound)
+    );
+    assert_eq!(
+        state(&with(full(), View::StallLongScoreboard, 0.8)),
+        Some(State::MemoryBound)
+    );
 }

@@ -58,7 +58,11 @@ impl Cupti {
     /// Delivers each buffer whose kernels have all ended, or with `force` every buffer. It hangs
     /// in a callback and in a forked child.
     pub fn flush(&self, force: bool) -> Result<(), Error> {
-        let flag = if force { CUPTI_ACTIVITY_FLAG_FLUSH_FORCED } else { 0 };
+        let flag = if force {
+            CUPTI_ACTIVITY_FLAG_FLUSH_FORCED
+        } else {
+            0
+        };
         // SAFETY: the declared signature, with no pointers.
         unsafe { call!(self.0, from_cupti, cuptiActivityFlushAll(flag => u32)) }
     }
@@ -89,14 +93,25 @@ extern "C" fn on_request(buffer: *mut *mut u8, size: *mut usize, max_records: *m
     }
 }
 
-extern "C" fn on_complete(_context: *mut c_void, _stream: u32, buffer: *mut u8, _size: usize, valid: usize) {
+extern "C" fn on_complete(
+    _context: *mut c_void,
+    _stream: u32,
+    buffer: *mut u8,
+    _size: usize,
+    valid: usize,
+) {
     if !lent().contains(&(buffer as usize)) {
         return;
     }
     let _ = catch_unwind(|| read(buffer, valid));
     lent().retain(|&address| address != buffer as usize);
     // SAFETY: `on_request` made this box with this length, and CUPTI has given it back.
-    drop(unsafe { Box::from_raw(ptr::slice_from_raw_parts_mut(buffer.cast::<u64>(), BUFFER_WORDS)) });
+    drop(unsafe {
+        Box::from_raw(ptr::slice_from_raw_parts_mut(
+            buffer.cast::<u64>(),
+            BUFFER_WORDS,
+        ))
+    });
 }
 
 fn read(buffer: *mut u8, valid: usize) -> Option<()> {

@@ -60,8 +60,10 @@ const BEGIN_CAPTURE: [u32; 6] = [
     CUPTI_DRIVER_TRACE_CBID_cuStreamBeginCaptureToGraph,
     CUPTI_DRIVER_TRACE_CBID_cuStreamBeginCaptureToGraph_ptsz,
 ];
-const END_CAPTURE: [u32; 2] =
-    [CUPTI_DRIVER_TRACE_CBID_cuStreamEndCapture, CUPTI_DRIVER_TRACE_CBID_cuStreamEndCapture_ptsz];
+const END_CAPTURE: [u32; 2] = [
+    CUPTI_DRIVER_TRACE_CBID_cuStreamEndCapture,
+    CUPTI_DRIVER_TRACE_CBID_cuStreamEndCapture_ptsz,
+];
 const PER_THREAD_CAPTURE: [u32; 4] = [
     CUPTI_DRIVER_TRACE_CBID_cuStreamBeginCapture_ptsz,
     CUPTI_DRIVER_TRACE_CBID_cuStreamBeginCapture_v2_ptsz,
@@ -99,10 +101,19 @@ impl Subscription {
 
     /// These callbacks cost time on each launch. Never switch them while a thread may be launching.
     pub fn watch_launches(&self, on: bool) -> Result<(), Error> {
-        self.enable(on, CUPTI_CB_DOMAIN_DRIVER_API, LAUNCH.into_iter().chain([ENCODE]))
+        self.enable(
+            on,
+            CUPTI_CB_DOMAIN_DRIVER_API,
+            LAUNCH.into_iter().chain([ENCODE]),
+        )
     }
 
-    fn enable(&self, on: bool, domain: u32, ids: impl IntoIterator<Item = u32>) -> Result<(), Error> {
+    fn enable(
+        &self,
+        on: bool,
+        domain: u32,
+        ids: impl IntoIterator<Item = u32>,
+    ) -> Result<(), Error> {
         ids.into_iter().try_for_each(|id| {
             // SAFETY: the declared signature, and the handle is live.
             unsafe { call!(self.cupti.0, from_cupti, cuptiEnableCallback(on.into() => u32, self.handle => usize, domain => u32, id => u32)) }
@@ -126,7 +137,9 @@ extern "C" fn on_callback(_user: *mut c_void, domain: u32, id: u32, data: *const
                 CUPTI_CB_DOMAIN_RESOURCE => {
                     resource_event(cupti, id, data.cast::<CUpti_ResourceData>().as_ref()?)
                 }
-                CUPTI_CB_DOMAIN_DRIVER_API => driver_event(id, data.cast::<CUpti_CallbackData>().as_ref()?),
+                CUPTI_CB_DOMAIN_DRIVER_API => {
+                    driver_event(id, data.cast::<CUpti_CallbackData>().as_ref()?)
+                }
                 _ => None,
             }
         };
@@ -156,10 +169,13 @@ unsafe fn resource_event(cupti: &Cupti, id: u32, data: &CUpti_ResourceData) -> O
         }
         CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING => Event::ContextEnding(context),
         CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED => Event::NodeCreated(node_id(graph()?.node)?),
-        CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED => {
-            Event::NodeCloned { original: node_id(graph()?.originalNode)?, clone: node_id(graph()?.node)? }
+        CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED => Event::NodeCloned {
+            original: node_id(graph()?.originalNode)?,
+            clone: node_id(graph()?.node)?,
+        },
+        CUPTI_CBID_RESOURCE_GRAPHNODE_DESTROY_STARTING => {
+            Event::NodeEnding(node_id(graph()?.node)?)
         }
-        CUPTI_CBID_RESOURCE_GRAPHNODE_DESTROY_STARTING => Event::NodeEnding(node_id(graph()?.node)?),
         _ => return None,
     })
 }
@@ -168,13 +184,17 @@ unsafe fn resource_event(cupti: &Cupti, id: u32, data: &CUpti_ResourceData) -> O
 /// `data` must be what CUPTI passed with `id`.
 unsafe fn driver_event(id: u32, data: &CUpti_CallbackData) -> Option<Event> {
     if data.callbackSite == CUPTI_API_ENTER {
-        return BEGIN_CAPTURE.contains(&id).then_some(Event::CaptureStarting);
+        return BEGIN_CAPTURE
+            .contains(&id)
+            .then_some(Event::CaptureStarting);
     }
     // SAFETY: on exit from a driver function, this points to its `CUresult`.
     let result = *unsafe { data.functionReturnValue.as_ref() }?;
     let stream = || {
         // SAFETY: it is read only for the calls of a capture, whose first argument is the stream.
-        let handle = unsafe { data.functionParams.cast::<usize>().as_ref() }.copied().unwrap_or(0);
+        let handle = unsafe { data.functionParams.cast::<usize>().as_ref() }
+            .copied()
+            .unwrap_or(0);
         // SAFETY: the handle is only compared.
         unsafe { Stream::from_raw(handle, PER_THREAD_CAPTURE.contains(&id)) }
     };
@@ -182,13 +202,25 @@ unsafe fn driver_event(id: u32, data: &CUpti_CallbackData) -> Option<Event> {
         _ if BEGIN_CAPTURE.contains(&id) => {
             (!capture::began(stream(), result)).then_some(Event::CaptureRefused)
         }
-        _ if END_CAPTURE.contains(&id) => capture::ended(stream(), result).then_some(Event::CaptureEnded),
-        _ if LAUNCH.contains(&id) => Some(Event::Launched { correlation: data.correlationId }),
+        _ if END_CAPTURE.contains(&id) => {
+            capture::ended(stream(), result).then_some(Event::CaptureEnded)
+        }
+        _ if LAUNCH.contains(&id) => Some(Event::Launched {
+            correlation: data.correlationId,
+        }),
         // SAFETY: these are that function's arguments, which the driver has accepted.
         ENCODE if result == 0 => unsafe {
-            let params = data.functionParams.cast::<cuTensorMapEncodeTiled_params>().as_ref()?;
-            tensor_map(params.tensorDataType, params.tensorRank, params.globalDim, params.boxDim)
-                .map(Event::TensorMapEncoded)
+            let params = data
+                .functionParams
+                .cast::<cuTensorMapEncodeTiled_params>()
+                .as_ref()?;
+            tensor_map(
+                params.tensorDataType,
+                params.tensorRank,
+                params.globalDim,
+                params.boxDim,
+            )
+            .map(Event::TensorMapEncoded)
         },
         _ => None,
     }

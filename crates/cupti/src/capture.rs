@@ -24,10 +24,15 @@ pub fn began(stream: Stream, result: u32) -> bool {
 /// Takes the result of a `cuStreamEndCapture`, and says whether one fewer capture is under way. An
 /// invalidated capture ends with an error, and a call that the driver refuses outright ends nothing.
 pub fn ended(stream: Stream, result: u32) -> bool {
-    if matches!(result, CUDA_ERROR_INVALID_VALUE | CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD) {
+    if matches!(
+        result,
+        CUDA_ERROR_INVALID_VALUE | CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD
+    ) {
         return false;
     }
     let mut capturing = capturing();
     let position = capturing.iter().position(|&id| id == stream.id());
-    position.map(|position| capturing.swap_remove(position)).is_some()
+    position
+        .map(|position| capturing.swap_remove(position))
+        .is_some()
 }

@@ -31,13 +31,20 @@ const CAPTURE_MODE_RELAXED: u32 = 2;
 
 impl Cuda {
     pub fn load() -> Result<Self, Error> {
-        Library::open("libcuda", "libcuda.so.1", &[FUNCTIONS, LAUNCH_FUNCTIONS].concat()).map(Self)
+        Library::open(
+            "libcuda",
+            "libcuda.so.1",
+            &[FUNCTIONS, LAUNCH_FUNCTIONS].concat(),
+        )
+        .map(Self)
     }
 
     /// Drivers before 545, which is CUDA 12.3's, cannot name a kernel or describe a graph's edges.
     pub fn check_launch_functions(&self) -> Result<(), Error> {
         // SAFETY: an address is a `usize`, and none is called.
-        LAUNCH_FUNCTIONS.iter().try_for_each(|name| unsafe { self.0.function::<usize>(name) }.map(drop))
+        LAUNCH_FUNCTIONS
+            .iter()
+            .try_for_each(|name| unsafe { self.0.function::<usize>(name) }.map(drop))
     }
 
     pub fn init(&self) -> Result<(), Error> {
@@ -55,12 +62,18 @@ impl Cuda {
     /// Finds a device by its UUID, with or without NVML's prefix.
     pub fn device_named(&self, uuid: &str) -> Result<Device, Error> {
         let named = |&device: &Device| self.uuid(device).is_ok_and(|own| uuid.ends_with(&own));
-        self.devices()?.find(named).ok_or_else(|| Error::NoDevice(uuid.into()))
+        self.devices()?
+            .find(named)
+            .ok_or_else(|| Error::NoDevice(uuid.into()))
     }
 
     /// Returns the devices whose primary context this process has made.
     pub fn devices_in_use(&self) -> Vec<Device> {
-        self.devices().into_iter().flatten().filter(|&device| self.has_primary_context(device)).collect()
+        self.devices()
+            .into_iter()
+            .flatten()
+            .filter(|&device| self.has_primary_context(device))
+            .collect()
     }
 
     pub fn has_primary_context(&self, device: Device) -> bool {
@@ -81,7 +94,14 @@ impl Cuda {
             call!(self.0, from_cuda, cuDeviceGetUuid_v2(&mut bytes => *mut [u8; 16], device.0 => i32))
         }?;
         let hex = format!("{:032x}", u128::from_be_bytes(bytes));
-        Ok([&hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]].join("-"))
+        Ok([
+            &hex[..8],
+            &hex[8..12],
+            &hex[12..16],
+            &hex[16..20],
+            &hex[20..],
+        ]
+        .join("-"))
     }
 
     pub fn limits(&self, device: Device) -> Result<DeviceLimits, Error> {
@@ -102,7 +122,9 @@ impl Cuda {
             blocks_per_sm: get(CU_DEVICE_ATTRIBUTE_MAX_BLOCKS_PER_MULTIPROCESSOR)?,
             registers_per_sm: get(CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_MULTIPROCESSOR)?,
             shared_bytes_per_sm: get(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR)?,
-            reserved_shared_bytes_per_block: get(CU_DEVICE_ATTRIBUTE_RESERVED_SHARED_MEMORY_PER_BLOCK)?,
+            reserved_shared_bytes_per_block: get(
+                CU_DEVICE_ATTRIBUTE_RESERVED_SHARED_MEMORY_PER_BLOCK,
+            )?,
         })
     }
 
@@ -128,7 +150,9 @@ impl Cuda {
 
     fn exchange_capture_mode(&self, mut mode: u32) -> Result<u32, Error> {
         // SAFETY: the declared signature; it swaps one enum value.
-        unsafe { call!(self.0, from_cuda, cuThreadExchangeStreamCaptureMode(&mut mode => *mut u32)) }?;
+        unsafe {
+            call!(self.0, from_cuda, cuThreadExchangeStreamCaptureMode(&mut mode => *mut u32))
+        }?;
         Ok(mode)
     }
 }

@@ -38,6 +38,10 @@ impl Error {
     }
 
     pub(crate) fn from_cuda(function: &'static str, code: u32) -> Result<(), Self> {
-        if code == 0 { Ok(()) } else { Err(Self::Call { function, code }) }
+        if code == 0 {
+            Ok(())
+        } else {
+            Err(Self::Call { function, code })
+        }
     }
 }

@@ -39,8 +39,10 @@ impl<'a> Chip<'a> {
         // SAFETY: neither takes a pointer, and the chip's name is a static string.
         let name: CString = unsafe {
             cupti.with(CUpti_Profiler_Initialize_Params::default())?;
-            let chip =
-                CUpti_Device_GetChipName_Params { deviceIndex: device.0 as usize, ..Default::default() };
+            let chip = CUpti_Device_GetChipName_Params {
+                deviceIndex: device.0 as usize,
+                ..Default::default()
+            };
             c_text(cupti.with(chip)?.pChipName).into()
         };
         let mut image = None;
@@ -49,12 +51,20 @@ impl<'a> Chip<'a> {
             let image = image.insert(vec![0; availability(0, std::ptr::null_mut())?]);
             availability(image.len(), image.as_mut_ptr())?;
         }
-        Ok(Self { cupti, kind, name, availability: image })
+        Ok(Self {
+            cupti,
+            kind,
+            name,
+            availability: image,
+        })
     }
 
     /// Leaves out each counter that is unknown, or that does not fit beside those before it.
     pub fn plan(&self, wanted: &[impl AsRef<str>]) -> Result<Plan<'a>, Error> {
-        let wanted: Vec<_> = wanted.iter().filter_map(|name| CString::new(name.as_ref()).ok()).collect();
+        let wanted: Vec<_> = wanted
+            .iter()
+            .filter_map(|name| CString::new(name.as_ref()).ok())
+            .collect();
         if let Some(plan) = self.one_pass(wanted.clone())? {
             return Ok(plan);
         }
@@ -71,20 +81,32 @@ impl<'a> Chip<'a> {
         let params = CUpti_Profiler_Host_Initialize_Params {
             profilerType: self.kind,
             pChipName: self.name.as_ptr(),
-            pCounterAvailabilityImage: self.availability.as_ref().map_or(std::ptr::null(), Vec::as_ptr),
+            pCounterAvailabilityImage: self
+                .availability
+                .as_ref()
+                .map_or(std::ptr::null(), Vec::as_ptr),
             ..Default::default()
         };
         // SAFETY: the name and the image outlive the call.
         let host = unsafe { self.cupti.with(params) }?.pHostObject;
         let pointers = names.iter().map(|name| name.as_ptr()).collect();
-        let mut plan = Plan { cupti: self.cupti, host, names, pointers, config: Vec::new() };
+        let mut plan = Plan {
+            cupti: self.cupti,
+            host,
+            names,
+            pointers,
+            config: Vec::new(),
+        };
         Ok((plan.schedule() == Ok(1)).then_some(plan))
     }
 }
 
 impl Plan<'_> {
     pub fn names(&self) -> Vec<String> {
-        self.names.iter().map(|name| name.to_string_lossy().into()).collect()
+        self.names
+            .iter()
+            .map(|name| name.to_string_lossy().into())
+            .collect()
     }
 
     /// Builds the configuration, and counts its passes.

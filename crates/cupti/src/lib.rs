@@ -24,7 +24,14 @@ pub use range::RangeProfiler;
 
 /// Says whether Nsight Compute started this process. It refuses to run beside another injected library.
 pub fn is_under_nsight_compute() -> bool {
-    let marks = ["NV_COMPUTE_PROFILER_", "NV_NSIGHT_INJECTION_", "NV_TPS_LAUNCH_"];
-    std::env::vars_os()
-        .any(|(name, _)| marks.iter().any(|mark| name.as_encoded_bytes().starts_with(mark.as_bytes())))
+    let marks = [
+        "NV_COMPUTE_PROFILER_",
+        "NV_NSIGHT_INJECTION_",
+        "NV_TPS_LAUNCH_",
+    ];
+    std::env::vars_os().any(|(name, _)| {
+        marks
+            .iter()
+            .any(|mark| name.as_encoded_bytes().starts_with(mark.as_bytes()))
+    })
 }

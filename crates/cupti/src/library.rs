@@ -21,13 +21,22 @@ impl Library {
     ) -> Result<Self, Error> {
         // SAFETY: only NVIDIA's libraries are opened, whose initializers have no preconditions.
         let library = unsafe { libloading::Library::new(path) };
-        let library =
-            ManuallyDrop::new(library.map_err(|error| Error::Load { name, reason: error.to_string() })?);
+        let library = ManuallyDrop::new(library.map_err(|error| Error::Load {
+            name,
+            reason: error.to_string(),
+        })?);
         let address = |function: &str| {
             // SAFETY: only the function's address is taken.
-            unsafe { library.get::<*const c_void>(function.as_bytes()) }.ok().map(|found| *found as usize)
+            unsafe { library.get::<*const c_void>(function.as_bytes()) }
+                .ok()
+                .map(|found| *found as usize)
         };
-        Ok(Self(functions.iter().filter_map(|&function| Some((function, address(function)?))).collect()))
+        Ok(Self(
+            functions
+                .iter()
+                .filter_map(|&function| Some((function, address(function)?)))
+                .collect(),
+        ))
     }
 
     /// # Safety
@@ -73,7 +82,12 @@ impl Cupti {
     /// A library that the process has already is shared, not loaded twice. Load libcuda first:
     /// some releases crash without it.
     pub fn load(path: &Path) -> Result<Self, Error> {
-        Library::open("libcupti", path, &[TRACING_FUNCTIONS, PROFILING_FUNCTIONS].concat()).map(Self)
+        Library::open(
+            "libcupti",
+            path,
+            &[TRACING_FUNCTIONS, PROFILING_FUNCTIONS].concat(),
+        )
+        .map(Self)
     }
 
     /// Reads the version of the library at `path`, and unloads it again unless the process had it.
@@ -81,8 +95,10 @@ impl Cupti {
         // SAFETY: the initializers of NVIDIA's libraries have no preconditions, and CUPTI starts no
         // thread to tell its version. The function has the declared signature, and writes one integer.
         unsafe {
-            let library = libloading::Library::new(path)
-                .map_err(|error| Error::Load { name: "libcupti", reason: error.to_string() })?;
+            let library = libloading::Library::new(path).map_err(|error| Error::Load {
+                name: "libcupti",
+                reason: error.to_string(),
+            })?;
             let get_version = library
                 .get::<unsafe extern "C" fn(*mut u32) -> u32>(b"cuptiGetVersion")
                 .map_err(|_| Error::Symbol("cuptiGetVersion"))?;
@@ -99,23 +115,25 @@ impl Cupti {
                 Ok(cupti) => {
                     // CUPTI asks the loader for this by name, and the loader may find it elsewhere too.
                     // `libnvperf_target.so` is not needed, and would take 110 MB.
-                    let _ = Library::open("libnvperf", path.with_file_name("libnvperf_host.so"), &[]);
+                    let _ =
+                        Library::open("libnvperf", path.with_file_name("libnvperf_host.so"), &[]);
                     return Ok(cupti);
                 }
                 Err(error) => errors.push(error),
             }
         }
-        Err(errors
-            .into_iter()
-            .next()
-            .unwrap_or(Error::Load { name: "libcupti", reason: "no path was given".into() }))
+        Err(errors.into_iter().next().unwrap_or(Error::Load {
+            name: "libcupti",
+            reason: "no path was given".into(),
+        }))
     }
 
     /// Returns `CUPTI_API_VERSION`.
     pub fn version(&self) -> Result<u32, Error> {
         let mut version = 0;
         // SAFETY: the declared signature; it writes one integer.
-        unsafe { call!(self.0, from_cupti, cuptiGetVersion(&mut version => *mut u32)) }.map(|()| version)
+        unsafe { call!(self.0, from_cupti, cuptiGetVersion(&mut version => *mut u32)) }
+            .map(|()| version)
     }
 
     /// Calls the function that takes `P`, and returns `P` as it left it.
@@ -124,8 +142,12 @@ impl Cupti {
     /// Each pointer in `params` must be valid for what that function does with it.
     pub(crate) unsafe fn with<P: Params>(&self, mut params: P) -> Result<P, Error> {
         // SAFETY: each such function takes one pointer to its own struct and returns a status.
-        let code =
-            unsafe { self.0.function::<unsafe extern "C" fn(*mut P) -> u32>(P::FUNCTION)?(&mut params) };
+        let code = unsafe {
+            self.0
+                .function::<unsafe extern "C" fn(*mut P) -> u32>(P::FUNCTION)?(
+                &mut params
+            )
+        };
         Error::from_cupti(P::FUNCTION, code).map(|()| params)
     }
 }
@@ -134,5 +156,9 @@ impl Cupti {
 /// `text` is null, or a C string that outlives `'a`.
 pub(crate) unsafe fn c_text<'a>(text: *const c_char) -> &'a CStr {
     // SAFETY: the caller's promise.
-    if text.is_null() { c"" } else { unsafe { CStr::from_ptr(text) } }
+    if text.is_null() {
+        c""
+    } else {
+        unsafe { CStr::from_ptr(text) }
+    }
 }

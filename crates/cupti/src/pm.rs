@@ -40,16 +40,21 @@ struct Enabled<'a> {
 
 impl<'a> PmSampler<'a> {
     pub fn new(cupti: &'a Cupti, device: Device) -> Result<Self, Error> {
-        let chip = Chip::new(cupti, CUPTI_PROFILER_TYPE_PM_SAMPLING, device, |size, image| {
-            let params = CUpti_PmSampling_GetCounterAvailability_Params {
-                deviceIndex: device.0 as usize,
-                counterAvailabilityImageSize: size,
-                pCounterAvailabilityImage: image,
-                ..Default::default()
-            };
-            // SAFETY: `image` is null or has `size` bytes.
-            Ok(unsafe { cupti.with(params) }?.counterAvailabilityImageSize)
-        })?;
+        let chip = Chip::new(
+            cupti,
+            CUPTI_PROFILER_TYPE_PM_SAMPLING,
+            device,
+            |size, image| {
+                let params = CUpti_PmSampling_GetCounterAvailability_Params {
+                    deviceIndex: device.0 as usize,
+                    counterAvailabilityImageSize: size,
+                    pCounterAvailabilityImage: image,
+                    ..Default::default()
+                };
+                // SAFETY: `image` is null or has `size` bytes.
+                Ok(unsafe { cupti.with(params) }?.counterAvailabilityImageSize)
+            },
+        )?;
         Ok(Self { chip, device })
     }
 
@@ -74,7 +79,10 @@ impl<'a> PmSampler<'a> {
                 ..Default::default()
             })
         }?;
-        let enabled = Enabled { cupti, object: enabled.pPmSamplingObject };
+        let enabled = Enabled {
+            cupti,
+            object: enabled.pPmSamplingObject,
+        };
         let mut image = enabled.configure(plan, settings)?;
         ready();
         let mut samples = Vec::new();
@@ -112,7 +120,8 @@ impl Enabled<'_> {
             ..Default::default()
         };
         // SAFETY: the object is live, and the plan's buffers outlive it.
-        let size = unsafe { self.cupti.with(config).and_then(|_| self.cupti.with(size)) }?.counterDataSize;
+        let size =
+            unsafe { self.cupti.with(config).and_then(|_| self.cupti.with(size)) }?.counterDataSize;
         let mut image = vec![0; size];
         self.clear(&mut image)?;
         Ok(image)
@@ -132,8 +141,10 @@ impl Enabled<'_> {
     fn start(&self) -> Result<(), Error> {
         // SAFETY: the object is live.
         unsafe {
-            self.cupti
-                .with(CUpti_PmSampling_Start_Params { pPmSamplingObject: self.object, ..Default::default() })
+            self.cupti.with(CUpti_PmSampling_Start_Params {
+                pPmSamplingObject: self.object,
+                ..Default::default()
+            })
         }
         .map(drop)
     }
@@ -141,25 +152,39 @@ impl Enabled<'_> {
     fn stop(&self) -> Result<(), Error> {
         // SAFETY: the object is live.
         unsafe {
-            self.cupti
-                .with(CUpti_PmSampling_Stop_Params { pPmSamplingObject: self.object, ..Default::default() })
+            self.cupti.with(CUpti_PmSampling_Stop_Params {
+                pPmSamplingObject: self.object,
+                ..Default::default()
+            })
         }
         .map(drop)
     }
 
-    fn drain(&self, plan: &Plan, image: &mut [u8], samples: &mut Vec<PmSample>) -> Result<(), Error> {
+    fn drain(
+        &self,
+        plan: &Plan,
+        image: &mut [u8],
+        samples: &mut Vec<PmSample>,
+    ) -> Result<(), Error> {
         loop {
             let before = samples.len();
             let reason = self.decode(plan, image, samples)?;
             self.clear(image)?;
-            if reason != CUPTI_PM_SAMPLING_DECODE_STOP_REASON_COUNTER_DATA_FULL || samples.len() == before {
+            if reason != CUPTI_PM_SAMPLING_DECODE_STOP_REASON_COUNTER_DATA_FULL
+                || samples.len() == before
+            {
                 return Ok(());
             }
         }
     }
 
     /// Returns why decoding stopped.
-    fn decode(&self, plan: &Plan, image: &mut [u8], samples: &mut Vec<PmSample>) -> Result<u32, Error> {
+    fn decode(
+        &self,
+        plan: &Plan,
+        image: &mut [u8],
+        samples: &mut Vec<PmSample>,
+    ) -> Result<u32, Error> {
         let data = image.as_mut_ptr();
         let size = image.len();
         let decode = CUpti_PmSampling_DecodeData_Params {

@@ -27,16 +27,21 @@ pub struct Pass<'a> {
 impl<'a> RangeProfiler<'a> {
     pub fn new(cupti: &'a Cupti, device: Device, context: Context) -> Result<Self, Error> {
         let context = context.0 as *mut c_void;
-        let chip = Chip::new(cupti, CUPTI_PROFILER_TYPE_RANGE_PROFILER, device, |size, image| {
-            let params = CUpti_Profiler_GetCounterAvailability_Params {
-                ctx: context,
-                counterAvailabilityImageSize: size,
-                pCounterAvailabilityImage: image,
-                ..Default::default()
-            };
-            // SAFETY: `image` is null or has `size` bytes.
-            Ok(unsafe { cupti.with(params) }?.counterAvailabilityImageSize)
-        })?;
+        let chip = Chip::new(
+            cupti,
+            CUPTI_PROFILER_TYPE_RANGE_PROFILER,
+            device,
+            |size, image| {
+                let params = CUpti_Profiler_GetCounterAvailability_Params {
+                    ctx: context,
+                    counterAvailabilityImageSize: size,
+                    pCounterAvailabilityImage: image,
+                    ..Default::default()
+                };
+                // SAFETY: `image` is null or has `size` bytes.
+                Ok(unsafe { cupti.with(params) }?.counterAvailabilityImageSize)
+            },
+        )?;
         Ok(Self { chip, context })
     }
 
@@ -49,10 +54,18 @@ impl<'a> RangeProfiler<'a> {
         let cupti = self.chip.cupti;
         // SAFETY: the driver refuses a handle that is no context.
         let enabled = unsafe {
-            cupti.with(CUpti_RangeProfiler_Enable_Params { ctx: self.context, ..Default::default() })
+            cupti.with(CUpti_RangeProfiler_Enable_Params {
+                ctx: self.context,
+                ..Default::default()
+            })
         }?;
-        let mut pass =
-            Pass { cupti, plan, object: enabled.pRangeProfilerObject, image: Vec::new(), started: false };
+        let mut pass = Pass {
+            cupti,
+            plan,
+            object: enabled.pRangeProfilerObject,
+            image: Vec::new(),
+            started: false,
+        };
         pass.configure()?;
         pass.start()?;
         Ok(pass)
@@ -74,7 +87,12 @@ impl Pass<'_> {
     }
 
     fn configure(&mut self) -> Result<(), Error> {
-        let Self { cupti, object, plan, .. } = *self;
+        let Self {
+            cupti,
+            object,
+            plan,
+            ..
+        } = *self;
         let size = CUpti_RangeProfiler_GetCounterDataSize_Params {
             pRangeProfilerObject: object,
             pMetricNames: plan.pointers.as_ptr(),

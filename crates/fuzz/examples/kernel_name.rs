@@ -6,5 +6,8 @@ use hopper_exporter::kernel::Identity;
 use hopper_protocol::Kernel;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    drop(Identity::of(&Kernel { name: String::from_utf8_lossy(bytes).into(), ..Kernel::default() }));
+    drop(Identity::of(&Kernel {
+        name: String::from_utf8_lossy(bytes).into(),
+        ..Kernel::default()
+    }));
 });

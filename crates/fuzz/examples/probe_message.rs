@@ -14,5 +14,10 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         _ => return,
     };
     let views = traced.totals.all.views.values();
-    assert!(views.values().all(|value| (0.0..=1.0 + 1e-9).contains(value)), "{views:?}");
+    assert!(
+        views
+            .values()
+            .all(|value| (0.0..=1.0 + 1e-9).contains(value)),
+        "{views:?}"
+    );
 });

@@ -9,7 +9,9 @@ use hopper_exporter::recording::Reader;
 use hopper_exporter::store::Store;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    let Ok(reader) = Reader::new(String::new(), Cursor::new(bytes.to_vec())) else { return };
+    let Ok(reader) = Reader::new(String::new(), Cursor::new(bytes.to_vec())) else {
+        return;
+    };
     let mut store = Store::new(reader.periods(), true);
     let mut end = 0.0;
     for sample in reader.flatten() {

@@ -5,5 +5,9 @@
 use hopper_exporter::ncu::{Report, decode};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    drop(decode(bytes).and_then(|text| Report::parse(&text)).map(|report| report.analyze()));
+    drop(
+        decode(bytes)
+            .and_then(|text| Report::parse(&text))
+            .map(|report| report.analyze()),
+    );
 });

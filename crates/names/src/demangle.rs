@@ -14,7 +14,12 @@ const CUT: char = '…';
 /// The result has at most [`MAX_NAME_BYTES`]. A name that is not mangled, or not readable, stays as it is.
 pub fn demangle(name: &str) -> String {
     if let Some(input) = name.strip_prefix("_Z") {
-        let mut reader = Reader { input, text: String::new(), substitutions: Vec::new(), depth: 0 };
+        let mut reader = Reader {
+            input,
+            text: String::new(),
+            substitutions: Vec::new(),
+            depth: 0,
+        };
         if reader.name().is_some() {
             return reader.text;
         }
@@ -37,11 +42,16 @@ struct Reader<'a> {
 
 impl<'a> Reader<'a> {
     fn eat(&mut self, token: &str) -> bool {
-        self.input.strip_prefix(token).map(|rest| self.input = rest).is_some()
+        self.input
+            .strip_prefix(token)
+            .map(|rest| self.input = rest)
+            .is_some()
     }
 
     fn take_while(&mut self, wanted: fn(char) -> bool) -> &'a str {
-        let (taken, rest) = self.input.split_at(self.input.find(|c| !wanted(c)).unwrap_or(self.input.len()));
+        let (taken, rest) = self
+            .input
+            .split_at(self.input.find(|c| !wanted(c)).unwrap_or(self.input.len()));
         self.input = rest;
         taken
     }
@@ -51,7 +61,8 @@ impl<'a> Reader<'a> {
     }
 
     fn write(&mut self, text: &str) -> Option<()> {
-        (self.text.len() + text.len() + CUT.len_utf8() <= MAX_NAME_BYTES).then(|| self.text.push_str(text))
+        (self.text.len() + text.len() + CUT.len_utf8() <= MAX_NAME_BYTES)
+            .then(|| self.text.push_str(text))
     }
 
     fn remember(&mut self, start: usize) {
@@ -131,7 +142,11 @@ impl<'a> Reader<'a> {
     }
 
     fn parameters(&mut self) -> Option<()> {
-        if self.eat("vE") { self.write("()") } else { self.list("(", Self::kind, ")") }
+        if self.eat("vE") {
+            self.write("()")
+        } else {
+            self.list("(", Self::kind, ")")
+        }
     }
 
     /// Says whether it is new, and not a substitution.
@@ -140,7 +155,11 @@ impl<'a> Reader<'a> {
             self.write("std::")?;
         } else if self.eat("S") {
             let id = self.take_while(|c| c.is_ascii_digit() || c.is_ascii_uppercase());
-            let index = if id.is_empty() { 0 } else { usize::from(u16::from_str_radix(id, 36).ok()?) + 1 };
+            let index = if id.is_empty() {
+                0
+            } else {
+                usize::from(u16::from_str_radix(id, 36).ok()?) + 1
+            };
             let earlier = self.text[self.substitutions.get(index)?.clone()].to_owned();
             return self.eat("_").then(|| self.write(&earlier))?.map(|()| false);
         }
@@ -154,7 +173,10 @@ impl<'a> Reader<'a> {
         if self.eat("Ul") {
             self.write("{lambda")?;
             self.parameters()?;
-            let number = self.digits().parse::<u16>().map_or(1, |number| u32::from(number) + 2);
+            let number = self
+                .digits()
+                .parse::<u16>()
+                .map_or(1, |number| u32::from(number) + 2);
             return self.eat("_").then(|| self.write(&format!("#{number}}}")))?;
         }
         // Internal linkage.
@@ -162,7 +184,11 @@ impl<'a> Reader<'a> {
         let length = self.digits().parse().ok().filter(|&length| length > 0)?;
         let (identifier, rest) = self.input.split_at_checked(length)?;
         self.input = rest;
-        self.write(if identifier.starts_with("_GLOBAL__N") { "(anonymous namespace)" } else { identifier })
+        self.write(if identifier.starts_with("_GLOBAL__N") {
+            "(anonymous namespace)"
+        } else {
+            identifier
+        })
     }
 
     fn template_argument(&mut self) -> Option<()> {
@@ -179,7 +205,10 @@ impl<'a> Reader<'a> {
     }
 
     fn literal(&mut self) -> Option<()> {
-        if let Some(word) = [("b0E", "false"), ("b1E", "true")].iter().find(|(token, _)| self.eat(token)) {
+        if let Some(word) = [("b0E", "false"), ("b1E", "true")]
+            .iter()
+            .find(|(token, _)| self.eat(token))
+        {
             return self.write(word.1);
         }
         if !self.eat("i") {
@@ -189,7 +218,8 @@ impl<'a> Reader<'a> {
         }
         let sign = if self.eat("n") { "-" } else { "" };
         let number = self.digits();
-        self.eat("E").then(|| self.write(&format!("{sign}{number}")))?
+        self.eat("E")
+            .then(|| self.write(&format!("{sign}{number}")))?
     }
 
     /// Reads a type.
@@ -198,8 +228,9 @@ impl<'a> Reader<'a> {
             return self.write(builtin);
         }
         let start = self.text.len();
-        if let Some((_, suffix)) =
-            [("P", "*"), ("R", "&"), ("K", " const")].iter().find(|(token, _)| self.eat(token))
+        if let Some((_, suffix)) = [("P", "*"), ("R", "&"), ("K", " const")]
+            .iter()
+            .find(|(token, _)| self.eat(token))
         {
             self.deeper(Self::kind)?;
             self.write(suffix)?;

@@ -157,6 +157,10 @@ pub fn classify(name: &str) -> (Family, Work) {
         _ => (FUNCTIONS, function),
     };
     let text = text.to_ascii_lowercase().replace("gemma", "");
-    let rule = rules.iter().find(|(_, _, parts)| parts.iter().any(|part| text.contains(part)));
-    rule.map_or((Family::Other, Work::Other), |&(family, work, _)| (family, work))
+    let rule = rules
+        .iter()
+        .find(|(_, _, parts)| parts.iter().any(|part| text.contains(part)));
+    rule.map_or((Family::Other, Work::Other), |&(family, work, _)| {
+        (family, work)
+    })
 }

@@ -57,11 +57,16 @@ impl RowGrid {
         if function.contains("reshape_and_cache_flash_kernel") {
             return Some(Self::CacheWrite);
         }
-        BLOCK_PER_ROW.iter().any(|part| function.contains(part)).then_some(Self::Padded)
+        BLOCK_PER_ROW
+            .iter()
+            .any(|part| function.contains(part))
+            .then_some(Self::Padded)
     }
 
     pub fn rows(self, grid: [u32; 3]) -> Option<u32> {
-        let [rows @ 1..=u32::MAX, 1, 1] = grid else { return None };
+        let [rows @ 1..=u32::MAX, 1, 1] = grid else {
+            return None;
+        };
         Some(rows)
     }
 }
@@ -78,7 +83,10 @@ mod tests {
                 "at::native::reduce_kernel<512, 1, at::native::ReduceOp<float, at::native::ArgMaxOps<float>>>",
                 true,
             ),
-            ("flashinfer::sampling::TopKTopPSamplingFromProbKernel<1024>", true),
+            (
+                "flashinfer::sampling::TopKTopPSamplingFromProbKernel<1024>",
+                true,
+            ),
             ("triton_red_fused_argmax_3", true),
             ("vllm::moe::topkGating<8, 128>", false),
             ("at::native::sbtopk::gatherTopK<float>", false),

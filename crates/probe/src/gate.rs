@@ -26,11 +26,18 @@ struct State {
     exiting: bool,
 }
 
-static STATE: Mutex<State> = Mutex::new(State { holds: 0, busy: false, exiting: false });
+static STATE: Mutex<State> = Mutex::new(State {
+    holds: 0,
+    busy: false,
+    exiting: false,
+});
 static CHANGED: Condvar = Condvar::new();
 
 fn wait_while(limit: Duration, blocked: fn(&mut State) -> bool) -> MutexGuard<'static, State> {
-    CHANGED.wait_timeout_while(lock(&STATE), limit, blocked).unwrap_or_else(PoisonError::into_inner).0
+    CHANGED
+        .wait_timeout_while(lock(&STATE), limit, blocked)
+        .unwrap_or_else(PoisonError::into_inner)
+        .0
 }
 
 fn change(edit: fn(&mut State)) {

@@ -50,9 +50,19 @@ pub fn window_length(millis: u64) -> Duration {
 
 /// The answer of a probe that cannot serve a request on any device.
 pub fn failure(cuda: &Cuda, reason: &str) -> Vec<Message> {
-    let Some(_quiet) = Quiet::wait(START_TIMEOUT) else { return Vec::new() };
-    let uuids = cuda.devices_in_use().into_iter().filter_map(|device| cuda.uuid(device).ok());
-    uuids.map(|uuid| Message::Failed { uuid, reason: reason.into() }).collect()
+    let Some(_quiet) = Quiet::wait(START_TIMEOUT) else {
+        return Vec::new();
+    };
+    let uuids = cuda
+        .devices_in_use()
+        .into_iter()
+        .filter_map(|device| cuda.uuid(device).ok());
+    uuids
+        .map(|uuid| Message::Failed {
+            uuid,
+            reason: reason.into(),
+        })
+        .collect()
 }
 
 pub fn run(socket: &Path, mut tracer: impl Tracer) {
@@ -71,20 +81,26 @@ pub fn run(socket: &Path, mut tracer: impl Tracer) {
 fn converse<T: Tracer>(tracer: &mut T, mut stream: &UnixStream) -> io::Result<()> {
     stream.set_write_timeout(Some(WRITE_TIMEOUT))?;
     tracer.connected();
-    stream.write_all(&encode(&Message::Hello { version: T::VERSION })?)?;
+    stream.write_all(&encode(&Message::Hello {
+        version: T::VERSION,
+    })?)?;
     let mut requests = BufReader::new(stream);
     loop {
         let line = next_line(tracer, &mut requests)?;
         // A later daemon's new request gets an empty answer.
-        let messages =
-            serde_json::from_slice(&line).map(|request| tracer.answer(request)).unwrap_or_default();
+        let messages = serde_json::from_slice(&line)
+            .map(|request| tracer.answer(request))
+            .unwrap_or_default();
         for message in messages.into_iter().chain([Message::Done]) {
             stream.write_all(&encode(&message)?)?;
         }
     }
 }
 
-fn next_line(tracer: &mut impl Tracer, requests: &mut BufReader<&UnixStream>) -> io::Result<Vec<u8>> {
+fn next_line(
+    tracer: &mut impl Tracer,
+    requests: &mut BufReader<&UnixStream>,
+) -> io::Result<Vec<u8>> {
     let stream = *requests.get_ref();
     let mut limited = requests.take(MAX_REQUEST_BYTES);
     let mut line = Vec::new();

@@ -10,7 +10,11 @@ use hopper_protocol::{DEFAULT_SOCKET, INJECTION_VARIABLE, LIBRARY_NAME, SOCKET_V
 
 pub const CUPTI_VARIABLE: &str = "HOPPER_PROBE_CUPTI";
 pub const ALLOW_OLD_VARIABLE: &str = "HOPPER_PROBE_ALLOW_OLD_CUPTI";
-const CUBLAS_LOG_VARIABLES: [&str; 3] = ["CUBLASLT_LOG_LEVEL", "CUBLASLT_LOG_MASK", "CUBLASLT_LOG_FILE"];
+const CUBLAS_LOG_VARIABLES: [&str; 3] = [
+    "CUBLASLT_LOG_LEVEL",
+    "CUBLASLT_LOG_MASK",
+    "CUBLASLT_LOG_FILE",
+];
 
 #[derive(Clone)]
 pub struct Settings {
@@ -28,12 +32,17 @@ pub struct Settings {
 impl Settings {
     pub fn read() -> Self {
         Self {
-            socket: var_os(SOCKET_VARIABLE).unwrap_or_else(|| DEFAULT_SOCKET.into()).into(),
+            socket: var_os(SOCKET_VARIABLE)
+                .unwrap_or_else(|| DEFAULT_SOCKET.into())
+                .into(),
             cupti: var_os(CUPTI_VARIABLE).map(PathBuf::from),
             allow_old_cupti: var_os(ALLOW_OLD_VARIABLE).is_some_and(|value| value == "1"),
-            user_logs_cublas: CUBLAS_LOG_VARIABLES.iter().any(|name| var_os(name).is_some()),
+            user_logs_cublas: CUBLAS_LOG_VARIABLES
+                .iter()
+                .any(|name| var_os(name).is_some()),
             under_nsight_compute: hopper_cupti::is_under_nsight_compute(),
-            injected: var_os(INJECTION_VARIABLE).is_some_and(|path| Path::new(&path).ends_with(LIBRARY_NAME)),
+            injected: var_os(INJECTION_VARIABLE)
+                .is_some_and(|path| Path::new(&path).ends_with(LIBRARY_NAME)),
         }
     }
 }

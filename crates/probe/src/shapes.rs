@@ -68,7 +68,12 @@ pub fn epoch() -> u64 {
 }
 
 fn note_gemm(gemm: GemmCall) {
-    note(|shape| *shape = Shape { gemm: Some(gemm), tensor_maps: Vec::new() });
+    note(|shape| {
+        *shape = Shape {
+            gemm: Some(gemm),
+            tensor_maps: Vec::new(),
+        }
+    });
 }
 
 pub fn note_tensor_map(map: TensorMap) {

@@ -36,7 +36,11 @@ pub type Key = (usize, usize, Geometry);
 
 impl KernelRef<'_> {
     pub fn key(&self) -> Key {
-        (self.name.as_ptr().addr(), self.shape.map_or(0, |shape| Arc::as_ptr(shape).addr()), self.geometry)
+        (
+            self.name.as_ptr().addr(),
+            self.shape.map_or(0, |shape| Arc::as_ptr(shape).addr()),
+            self.geometry,
+        )
     }
 }
 
@@ -58,10 +62,24 @@ impl KernelTable {
         if self.kernels.len() >= MAX_KERNELS || self.name_bytes >= MAX_TOTAL_NAME_BYTES {
             return None;
         }
-        let KernelRef { name, geometry, shape } = kernel;
-        let printable =
-            |&byte: &u8| if byte == b' ' || byte.is_ascii_graphic() { char::from(byte) } else { '?' };
-        let name: String = name.to_bytes().iter().take(MAX_NAME_BYTES).map(printable).collect();
+        let KernelRef {
+            name,
+            geometry,
+            shape,
+        } = kernel;
+        let printable = |&byte: &u8| {
+            if byte == b' ' || byte.is_ascii_graphic() {
+                char::from(byte)
+            } else {
+                '?'
+            }
+        };
+        let name: String = name
+            .to_bytes()
+            .iter()
+            .take(MAX_NAME_BYTES)
+            .map(printable)
+            .collect();
         self.name_bytes += name.len();
         let index = self.kernels.len() as u32;
         self.kernels.push(Kernel {
@@ -74,7 +92,9 @@ impl KernelTable {
             shared_bytes: geometry.shared_bytes,
             shared_config_bytes: geometry.shared_config_bytes,
             gemm: shape.and_then(|shape| shape.gemm),
-            tensor_maps: shape.map(|shape| shape.tensor_maps.clone()).unwrap_or_default(),
+            tensor_maps: shape
+                .map(|shape| shape.tensor_maps.clone())
+                .unwrap_or_default(),
         });
         self.shapes.extend(shape.cloned());
         self.indexes.insert(kernel.key(), index);

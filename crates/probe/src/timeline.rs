@@ -21,7 +21,11 @@ pub struct Timeline {
 
 impl Timeline {
     pub fn add(&mut self, kernel: KernelRef, ran: Range<u64>, graph_launch: u32) {
-        match self.table.index(kernel).filter(|_| self.launches.len() < MAX_LAUNCHES) {
+        match self
+            .table
+            .index(kernel)
+            .filter(|_| self.launches.len() < MAX_LAUNCHES)
+        {
             Some(kernel) => self.launches.push(Launch {
                 kernel,
                 start_ns: ran.start,
@@ -38,14 +42,28 @@ impl Timeline {
     }
 
     /// `traced` is when tracing was on. Kernels launched by then can end later, and lengthen the window.
-    pub fn into_window(self, uuid: String, limits: DeviceLimits, traced: Range<u64>) -> TraceWindow {
-        let Self { table, mut launches, cut_ns } = self;
+    pub fn into_window(
+        self,
+        uuid: String,
+        limits: DeviceLimits,
+        traced: Range<u64>,
+    ) -> TraceWindow {
+        let Self {
+            table,
+            mut launches,
+            cut_ns,
+        } = self;
         launches.sort_by_key(|launch| launch.start_ns);
-        let start_ns = launches.first().map_or(traced.start, |first| first.start_ns.min(traced.start));
+        let start_ns = launches
+            .first()
+            .map_or(traced.start, |first| first.start_ns.min(traced.start));
         let latest = start_ns + MAX_WINDOW_NS;
         let cut_ns = cut_ns.unwrap_or(latest).min(latest);
         launches.retain(|launch| launch.start_ns < cut_ns && launch.end_ns() <= latest);
-        let end_ns = launches.iter().map(Launch::end_ns).fold(traced.end.min(cut_ns), u64::max);
+        let end_ns = launches
+            .iter()
+            .map(Launch::end_ns)
+            .fold(traced.end.min(cut_ns), u64::max);
         let mut numbers = HashMap::from([(0, 0)]);
         for launch in &mut launches {
             let next = numbers.len() as u32;
@@ -53,6 +71,13 @@ impl Timeline {
             launch.start_ns -= start_ns;
         }
         let duration_ns = end_ns.saturating_sub(start_ns);
-        TraceWindow { uuid, limits, start_ns, duration_ns, kernels: table.kernels, launches }
+        TraceWindow {
+            uuid,
+            limits,
+            start_ns,
+            duration_ns,
+            kernels: table.kernels,
+            launches,
+        }
     }
 }

@@ -8,7 +8,8 @@ impl GemmCall {
         let a = group(line, "Adesc=[")?;
         let b = group(line, "Bdesc=[")?;
         let d = group(line, "Ddesc=[")?;
-        let transposed = value(group(line, "computeDesc=[")?, "transa=").is_some_and(|op| op != "OP_N");
+        let transposed =
+            value(group(line, "computeDesc=[")?, "transa=").is_some_and(|op| op != "OP_N");
         let algo = group(line, "algo=[").unwrap_or_default();
         Some(Self {
             m: number(d, "rows=")?,
@@ -19,7 +20,9 @@ impl GemmCall {
             b: data_type(b)?,
             d: data_type(d)?,
             tile: tile(algo),
-            splits: number(algo, "numSplitsK=").and_then(|n| n.try_into().ok()).unwrap_or(1),
+            splits: number(algo, "numSplitsK=")
+                .and_then(|n| n.try_into().ok())
+                .unwrap_or(1),
         })
     }
 }

@@ -11,7 +11,11 @@ pub enum Request {
     /// It is answered by a [`Message::Trace`] per device in use, then [`Message::Done`].
     Trace { millis: u64 },
     /// It is answered by a [`Message::Range`] per set or a [`Message::Failed`], then [`Message::Done`].
-    Range { uuid: String, millis: u64, sets: Vec<CounterSet> },
+    Range {
+        uuid: String,
+        millis: u64,
+        sets: Vec<CounterSet>,
+    },
     /// It is answered by a [`Message::Steps`] per device in use, then [`Message::Done`]. It also lets the
     /// probe time a few steps over the next `millis`, for its next answer.
     Steps { millis: u64 },

@@ -50,13 +50,23 @@ type WireLaunch = (u32, u64, u64, u32);
 
 impl From<WireLaunch> for Launch {
     fn from((kernel, start_ns, duration_ns, graph_launch): WireLaunch) -> Self {
-        Self { kernel, start_ns, duration_ns, graph_launch }
+        Self {
+            kernel,
+            start_ns,
+            duration_ns,
+            graph_launch,
+        }
     }
 }
 
 impl From<Launch> for WireLaunch {
     fn from(launch: Launch) -> Self {
-        (launch.kernel, launch.start_ns, launch.duration_ns, launch.graph_launch)
+        (
+            launch.kernel,
+            launch.start_ns,
+            launch.duration_ns,
+            launch.graph_launch,
+        )
     }
 }
 

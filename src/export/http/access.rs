@@ -41,8 +41,17 @@ impl Access {
     fn new(config: WebConfig) -> Result<Self, ConfigError> {
         let http = config.http_server_config.clone().unwrap_or_default();
         let access = Self {
-            tls: config.tls_server_config.as_ref().map(Tls::new).transpose()?,
-            users: config.basic_auth_users.as_ref().map(Users::new).transpose()?.flatten(),
+            tls: config
+                .tls_server_config
+                .as_ref()
+                .map(Tls::new)
+                .transpose()?,
+            users: config
+                .basic_auth_users
+                .as_ref()
+                .map(Users::new)
+                .transpose()?
+                .flatten(),
             headers: headers(&http)?,
             config,
         };
@@ -50,7 +59,9 @@ impl Access {
             tracing::warn!("the web configuration sets neither TLS nor a password");
         }
         if http.http2.is_some_and(|on| on.0) {
-            tracing::warn!("`http_server_config.http2` has no effect: clients fall back to HTTP/1.1");
+            tracing::warn!(
+                "`http_server_config.http2` has no effect: clients fall back to HTTP/1.1"
+            );
         }
         Ok(access)
     }
@@ -72,12 +83,18 @@ impl Access {
     }
 
     fn guards(&self) -> [(&'static str, bool); 4] {
-        let names = self.config.tls_server_config.as_ref().and_then(|tls| tls.client_allowed_sans.as_ref());
+        let names = self
+            .config
+            .tls_server_config
+            .as_ref()
+            .and_then(|tls| tls.client_allowed_sans.as_ref());
         [
             ("tls_server_config", self.tls.is_some()),
             (
                 "tls_server_config.client_auth_type",
-                self.tls.as_ref().is_some_and(|tls| tls.requires_certificate),
+                self.tls
+                    .as_ref()
+                    .is_some_and(|tls| tls.requires_certificate),
             ),
             ("tls_server_config.client_allowed_sans", names.is_some()),
             ("basic_auth_users", self.users.is_some()),
@@ -92,7 +109,9 @@ pub async fn follow(path: PathBuf, access: watch::Sender<Arc<Access>>, valid: In
         tokio::time::sleep(RELOAD_PERIOD).await;
         let current = access.borrow().clone();
         let file = path.clone();
-        let Ok(reloaded) = tokio::task::spawn_blocking(move || current.reload(&file)).await else { continue };
+        let Ok(reloaded) = tokio::task::spawn_blocking(move || current.reload(&file)).await else {
+            continue;
+        };
         let error = reloaded.as_ref().err().map(ToString::to_string);
         if let Some(error) = error.as_ref().filter(|_| error != last_error) {
             tracing::error!(path = %path.display(), error, "the web configuration was not reloaded");
@@ -110,14 +129,24 @@ fn headers(config: &HttpConfig) -> Result<HeaderMap, ConfigError> {
     let mut headers = HeaderMap::new();
     for (name, value) in config.headers.iter().flatten() {
         let refuse = |reason: String| invalid(format!("http_server_config.headers.{name}"), reason);
-        let Some((_, allowed)) = HEADERS.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)) else {
-            return Err(refuse(format!("only {} can be set", HEADERS.map(|(name, _)| name).join(", "))));
+        let Some((_, allowed)) = HEADERS
+            .iter()
+            .find(|(known, _)| known.eq_ignore_ascii_case(name))
+        else {
+            return Err(refuse(format!(
+                "only {} can be set",
+                HEADERS.map(|(name, _)| name).join(", ")
+            )));
         };
         let value = value.trim();
         if value.is_empty() {
             continue;
         }
-        if !allowed.is_empty() && !allowed.iter().any(|allowed| allowed.eq_ignore_ascii_case(value)) {
+        if !allowed.is_empty()
+            && !allowed
+                .iter()
+                .any(|allowed| allowed.eq_ignore_ascii_case(value))
+        {
             return Err(refuse(format!("must be {}", allowed.join(" or "))));
         }
         headers.insert(

@@ -34,7 +34,9 @@ impl User {
     /// The digest is salted by the hash, so the time that a comparison takes tells a client
     /// nothing.
     fn digest(&self, password: &[u8]) -> Vec<u8> {
-        digest(&SHA256, &[self.hash.as_bytes(), password].concat()).as_ref().to_vec()
+        digest(&SHA256, &[self.hash.as_bytes(), password].concat())
+            .as_ref()
+            .to_vec()
     }
 
     fn is_verified(&self, password: &[u8]) -> bool {
@@ -42,7 +44,9 @@ impl User {
     }
 
     async fn verify(self: Arc<Self>, password: Vec<u8>) -> bool {
-        let Ok(permit) = BCRYPT.acquire().await else { return false };
+        let Ok(permit) = BCRYPT.acquire().await else {
+            return false;
+        };
         // The thread owns the permit, so closing a connection does not let a second check start.
         let check = tokio::task::spawn_blocking(move || {
             let _permit = permit;
@@ -66,16 +70,30 @@ impl Users {
             if name.contains(':') {
                 return Err(invalid(key, "a user's name cannot hold a colon"));
             }
-            if !hash.parse::<bcrypt::HashParts>().is_ok_and(|parts| (4..=31).contains(&parts.get_cost())) {
-                return Err(invalid(key, "expected a bcrypt hash, as `htpasswd -nBC 10 USER` makes"));
+            if !hash
+                .parse::<bcrypt::HashParts>()
+                .is_ok_and(|parts| (4..=31).contains(&parts.get_cost()))
+            {
+                return Err(invalid(
+                    key,
+                    "expected a bcrypt hash, as `htpasswd -nBC 10 USER` makes",
+                ));
             }
-            users.insert(name.clone(), Arc::new(User { hash: hash.into(), verified: Mutex::default() }));
+            users.insert(
+                name.clone(),
+                Arc::new(User {
+                    hash: hash.into(),
+                    verified: Mutex::default(),
+                }),
+            );
         }
         Ok((!users.is_empty()).then_some(Self(users)))
     }
 
     pub async fn admit(&self, authorization: Option<&HeaderValue>, peer: &Peer) -> bool {
-        let Some((name, password)) = authorization.and_then(credentials) else { return false };
+        let Some((name, password)) = authorization.and_then(credentials) else {
+            return false;
+        };
         let user = self.0.get(&name);
         let is_verified = || user.is_some_and(|user| user.is_verified(&password));
         if is_verified() {
@@ -86,7 +104,9 @@ impl Users {
             return true;
         }
         // An unknown name costs a check too, or the delay would tell which names exist.
-        let Some(checked) = user.or(self.0.values().next()) else { return false };
+        let Some(checked) = user.or(self.0.values().next()) else {
+            return false;
+        };
         let admitted = checked.clone().verify(password.clone()).await && user.is_some();
         if !admitted {
             tokio::time::sleep(FAILURE_DELAY).await;
@@ -97,8 +117,13 @@ impl Users {
 
 fn credentials(header: &HeaderValue) -> Option<(String, Vec<u8>)> {
     let (scheme, encoded) = header.to_str().ok()?.split_once(' ')?;
-    let decoded =
-        BASE64_STANDARD.decode(encoded.trim()).ok().filter(|_| scheme.eq_ignore_ascii_case("basic"))?;
+    let decoded = BASE64_STANDARD
+        .decode(encoded.trim())
+        .ok()
+        .filter(|_| scheme.eq_ignore_ascii_case("basic"))?;
     let colon = decoded.iter().position(|&byte| byte == b':')?;
-    Some((String::from_utf8(decoded[..colon].to_vec()).ok()?, decoded[colon + 1..].to_vec()))
+    Some((
+        String::from_utf8(decoded[..colon].to_vec()).ok()?,
+        decoded[colon + 1..].to_vec(),
+    ))
 }

@@ -31,9 +31,16 @@ impl Cached {
     ) -> Response {
         let mut cached = lock(&self.0);
         if cached.of.as_ptr() != Arc::as_ptr(snapshot) {
-            *cached = Rendered { of: Arc::downgrade(snapshot), plain: render().into(), gzip: None };
+            *cached = Rendered {
+                of: Arc::downgrade(snapshot),
+                plain: render().into(),
+                gzip: None,
+            };
         }
-        let wants_gzip = request.get_all(header::ACCEPT_ENCODING).iter().any(accepts_gzip);
+        let wants_gzip = request
+            .get_all(header::ACCEPT_ENCODING)
+            .iter()
+            .any(accepts_gzip);
         if wants_gzip && cached.gzip.is_none() {
             cached.gzip = compress(&cached.plain).ok();
         }
@@ -54,7 +61,9 @@ fn compress(plain: &[u8]) -> std::io::Result<Bytes> {
 fn accepts_gzip(header: &HeaderValue) -> bool {
     header.to_str().unwrap_or_default().split(',').any(|offer| {
         let (coding, weight) = offer.split_once(';').unwrap_or((offer, ""));
-        let refused = weight.split_once('=').is_some_and(|(_, weight)| weight.trim().parse() == Ok(0.0));
+        let refused = weight
+            .split_once('=')
+            .is_some_and(|(_, weight)| weight.trim().parse() == Ok(0.0));
         coding.trim().eq_ignore_ascii_case("gzip") && !refused
     })
 }

@@ -39,8 +39,15 @@ impl Clock {
         let mut changes = self.0.subscribe();
         loop {
             let (phase, since) = *changes.borrow_and_update();
-            let limit = if phase == Phase::Idle { KEEP_ALIVE_TIMEOUT } else { timeout };
-            if tokio::time::timeout_at(since + limit, changes.changed()).await.is_err() {
+            let limit = if phase == Phase::Idle {
+                KEEP_ALIVE_TIMEOUT
+            } else {
+                timeout
+            };
+            if tokio::time::timeout_at(since + limit, changes.changed())
+                .await
+                .is_err()
+            {
                 return phase;
             }
         }
@@ -60,7 +67,11 @@ pub struct Clocked<S> {
 }
 
 impl<S: AsyncRead + Unpin> AsyncRead for Clocked<S> {
-    fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context, buffer: &mut ReadBuf) -> Poll<Result<()>> {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context,
+        buffer: &mut ReadBuf,
+    ) -> Poll<Result<()>> {
         ready!(Pin::new(&mut self.stream).poll_read(cx, buffer))?;
         self.clock.advance(&[Phase::Idle], Phase::Request);
         Poll::Ready(Ok(()))
@@ -77,7 +88,8 @@ impl<S: AsyncWrite + Unpin> AsyncWrite for Clocked<S> {
         cx: &mut Context,
         parts: &[IoSlice],
     ) -> Poll<Result<usize>> {
-        self.clock.advance(&[Phase::Idle, Phase::Request], Phase::Answer);
+        self.clock
+            .advance(&[Phase::Idle, Phase::Request], Phase::Answer);
         Pin::new(&mut self.stream).poll_write_vectored(cx, parts)
     }
 
@@ -109,7 +121,10 @@ mod tests {
     /// Makes a connection that has had one answer, and its client.
     async fn answered() -> (Clocked<DuplexStream>, DuplexStream) {
         let (stream, client) = duplex(16);
-        let mut server = Clocked { stream, clock: Clock::start() };
+        let mut server = Clocked {
+            stream,
+            clock: Clock::start(),
+        };
         server.write_all(b"ok").await.unwrap();
         server.flush().await.unwrap();
         (server, client)
@@ -126,7 +141,10 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn a_connection_stays_open_between_scrapes() {
         let (server, _client) = answered().await;
-        assert_eq!(expiry(server.clock, std::future::pending).await, (Phase::Idle, KEEP_ALIVE_TIMEOUT));
+        assert_eq!(
+            expiry(server.clock, std::future::pending).await,
+            (Phase::Idle, KEEP_ALIVE_TIMEOUT)
+        );
     }
 
     #[tokio::test(start_paused = true)]
@@ -145,7 +163,9 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn an_answer_that_is_not_taken_expires() {
         let (mut server, _client) = answered().await;
-        let ended = expiry(server.clock.clone(), async || server.write_all(&[0; 64]).await.unwrap());
+        let ended = expiry(server.clock.clone(), async || {
+            server.write_all(&[0; 64]).await.unwrap()
+        });
         assert_eq!(ended.await, (Phase::Answer, TIMEOUT));
     }
 }

@@ -16,12 +16,18 @@ pub enum ConfigError {
 }
 
 pub fn invalid(key: impl ToString, reason: impl ToString) -> ConfigError {
-    ConfigError::Invalid { key: key.to_string(), reason: reason.to_string() }
+    ConfigError::Invalid {
+        key: key.to_string(),
+        reason: reason.to_string(),
+    }
 }
 
 /// This is not `Debug`, because it holds keys and password hashes.
 #[derive(Clone, Default, PartialEq, Deserialize)]
-#[serde(deny_unknown_fields, expecting = "a mapping with keys such as tls_server_config")]
+#[serde(
+    deny_unknown_fields,
+    expecting = "a mapping with keys such as tls_server_config"
+)]
 pub struct WebConfig {
     pub tls_server_config: Option<TlsConfig>,
     pub http_server_config: Option<HttpConfig>,
@@ -30,7 +36,10 @@ pub struct WebConfig {
 }
 
 #[derive(Clone, Default, PartialEq, Deserialize)]
-#[serde(deny_unknown_fields, expecting = "a mapping with keys such as cert_file")]
+#[serde(
+    deny_unknown_fields,
+    expecting = "a mapping with keys such as cert_file"
+)]
 pub struct TlsConfig {
     /// This is PEM text. [`WebConfig::read`] fills these three from their `_file` keys.
     pub cert: Option<String>,
@@ -49,14 +58,20 @@ pub struct TlsConfig {
 }
 
 #[derive(Clone, Default, PartialEq, Deserialize)]
-#[serde(deny_unknown_fields, expecting = "a mapping with the keys http2 and headers")]
+#[serde(
+    deny_unknown_fields,
+    expecting = "a mapping with the keys http2 and headers"
+)]
 pub struct HttpConfig {
     pub http2: Option<Switch>,
     pub headers: Option<BTreeMap<String, String>>,
 }
 
 #[derive(Clone, PartialEq, Deserialize)]
-#[serde(deny_unknown_fields, expecting = "a mapping with the keys interval and burst")]
+#[serde(
+    deny_unknown_fields,
+    expecting = "a mapping with the keys interval and burst"
+)]
 struct RateLimit {
     interval: Option<String>,
     burst: Option<u64>,
@@ -83,7 +98,9 @@ impl WebConfig {
     /// Reads the file, with the contents of the files that it names.
     pub fn read(path: &Path) -> Result<Self, ConfigError> {
         let mut config = Self::parse(&read_text(path)?)?;
-        config.tls_server_config.take_if(|tls| *tls == TlsConfig::default());
+        config
+            .tls_server_config
+            .take_if(|tls| *tls == TlsConfig::default());
         if let Some(tls) = &mut config.tls_server_config {
             tls.read_files(path.parent().unwrap_or(Path::new("")))?;
         }
@@ -93,11 +110,17 @@ impl WebConfig {
     fn parse(text: &str) -> Result<Self, ConfigError> {
         let syntax = |error: serde_norway::Error| ConfigError::Syntax(error.to_string());
         // Only an untyped parse refuses a user who is listed twice.
-        if serde_norway::from_str::<serde_norway::Value>(text).map_err(syntax)?.is_null() {
+        if serde_norway::from_str::<serde_norway::Value>(text)
+            .map_err(syntax)?
+            .is_null()
+        {
             return Ok(Self::default());
         }
         let config: Self = serde_norway::from_str(text).map_err(syntax)?;
-        let interval = config.rate_limit.as_ref().and_then(|limit| limit.interval.as_deref());
+        let interval = config
+            .rate_limit
+            .as_ref()
+            .and_then(|limit| limit.interval.as_deref());
         if interval.is_some_and(|interval| !matches!(interval, "0" | "0s")) {
             return Err(invalid(
                 "rate_limit",
@@ -116,10 +139,15 @@ impl TlsConfig {
             ("client_ca", &mut self.client_ca, &self.client_ca_file),
         ] {
             text.take_if(|text| text.is_empty());
-            let Some(file) = file.as_ref().filter(|file| !file.as_os_str().is_empty()) else { continue };
+            let Some(file) = file.as_ref().filter(|file| !file.as_os_str().is_empty()) else {
+                continue;
+            };
             let key = format!("tls_server_config.{name}_file");
             if text.is_some() {
-                return Err(invalid(key, format!("`{name}` is set too; keep one of them")));
+                return Err(invalid(
+                    key,
+                    format!("`{name}` is set too; keep one of them"),
+                ));
             }
             *text = Some(read_text(&folder.join(file)).map_err(|error| invalid(key, error))?);
         }
@@ -128,7 +156,10 @@ impl TlsConfig {
 }
 
 fn read_text(path: &Path) -> Result<String, ConfigError> {
-    let unreadable = |reason: String| ConfigError::Unreadable { path: path.into(), reason };
+    let unreadable = |reason: String| ConfigError::Unreadable {
+        path: path.into(),
+        reason,
+    };
     let bytes = std::fs::read(path).map_err(|error| unreadable(error.to_string()))?;
     // `decode` follows a byte-order mark, which editors on Windows add.
     match encoding_rs::UTF_8.decode(&bytes) {

@@ -47,11 +47,17 @@ impl Connection {
     }
 
     async fn open(&self, stream: TcpStream, access: &Access) {
-        let Some(tls) = &access.tls else { return self.serve_http(stream, access).await };
+        let Some(tls) = &access.tls else {
+            return self.serve_http(stream, access).await;
+        };
         match tls.accept(stream).await {
             Ok(stream) => self.serve_http(stream, access).await,
             // A `tcpSocket` probe connects and leaves.
-            Err(error) if matches!(error.kind(), ErrorKind::UnexpectedEof | ErrorKind::ConnectionReset) => {}
+            Err(error)
+                if matches!(
+                    error.kind(),
+                    ErrorKind::UnexpectedEof | ErrorKind::ConnectionReset
+                ) => {}
             Err(error) => {
                 tracing::debug!(%error, "a TLS handshake failed");
                 self.stats.count(Refusal::Handshake);
@@ -65,7 +71,13 @@ impl Connection {
             hyper::server::conn::http1::Builder::new()
                 .half_close(true)
                 .max_buf_size(MAX_HEAD_BYTES)
-                .serve_connection(TokioIo::new(Clocked { stream, clock: self.clock.clone() }), service)
+                .serve_connection(
+                    TokioIo::new(Clocked {
+                        stream,
+                        clock: self.clock.clone()
+                    }),
+                    service
+                )
         );
         let mut reloads = self.access.clone();
         let ended = tokio::select! {
@@ -81,24 +93,46 @@ impl Connection {
         }
     }
 
-    async fn answer(&self, request: Request<Incoming>, access: &Access) -> Result<Response, Infallible> {
+    async fn answer(
+        &self,
+        request: Request<Incoming>,
+        access: &Access,
+    ) -> Result<Response, Infallible> {
         // A client that pipelines requests gets one answer a turn, like every other.
         tokio::task::yield_now().await;
-        let admitted = match access.users.as_ref().filter(|_| !PUBLIC_PATHS.contains(&request.uri().path())) {
-            Some(users) => users.admit(request.headers().get(header::AUTHORIZATION), &self.peer).await,
+        let admitted = match access
+            .users
+            .as_ref()
+            .filter(|_| !PUBLIC_PATHS.contains(&request.uri().path()))
+        {
+            Some(users) => {
+                users
+                    .admit(request.headers().get(header::AUTHORIZATION), &self.peer)
+                    .await
+            }
             None => true,
         };
-        let mut response = if admitted { self.router.clone().oneshot(request).await? } else { self.refuse() };
+        let mut response = if admitted {
+            self.router.clone().oneshot(request).await?
+        } else {
+            self.refuse()
+        };
         let headers = response.headers_mut();
         headers.insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
-        headers.insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+        headers.insert(
+            header::X_CONTENT_TYPE_OPTIONS,
+            HeaderValue::from_static("nosniff"),
+        );
         headers.extend(access.headers.clone());
         Ok(response)
     }
 
     fn refuse(&self) -> Response {
         self.stats.count(Refusal::Unauthorized);
-        let challenge = [(header::WWW_AUTHENTICATE, r#"Basic realm="hopper-exporter", charset="UTF-8""#)];
+        let challenge = [(
+            header::WWW_AUTHENTICATE,
+            r#"Basic realm="hopper-exporter", charset="UTF-8""#,
+        )];
         (StatusCode::UNAUTHORIZED, challenge, "Unauthorized\n").into_response()
     }
 }

@@ -46,9 +46,8 @@ impl Server {
         let web = settings.web.clone();
         let stats = Stats::new()?;
         let access = match &web.config_file {
-            Some(path) => {
-                Access::load(path).with_context(|| format!("web configuration {}", path.display()))?
-            }
+            Some(path) => Access::load(path)
+                .with_context(|| format!("web configuration {}", path.display()))?,
             None => Access::default(),
         };
         let listener = TcpListener::bind(settings.listen)
@@ -58,7 +57,11 @@ impl Server {
             address: listener.local_addr()?,
             listener,
             access: watch::Sender::new(Arc::new(access)),
-            config_valid: web.config_file.is_some().then(|| stats.config_valid()).transpose()?,
+            config_valid: web
+                .config_file
+                .is_some()
+                .then(|| stats.config_valid())
+                .transpose()?,
             web,
             stats,
         })
@@ -71,11 +74,15 @@ impl Server {
     /// Serves until it is dropped, which closes every connection.
     pub async fn run(self, latest: Latest) {
         let reloads = async {
-            if let Some((path, valid)) = self.web.config_file.clone().zip(self.config_valid.clone()) {
+            if let Some((path, valid)) = self.web.config_file.clone().zip(self.config_valid.clone())
+            {
                 access::follow(path, self.access.clone(), valid).await;
             }
         };
-        tokio::join!(self.accept(routes::router(latest, self.stats.clone())), reloads);
+        tokio::join!(
+            self.accept(routes::router(latest, self.stats.clone())),
+            reloads
+        );
     }
 
     async fn accept(&self, router: axum::Router) {
@@ -99,7 +106,15 @@ impl Server {
                 let router = router.clone();
                 let access = self.access.subscribe();
                 let stats = self.stats.clone();
-                Connection { router, access, stats, timeout: self.web.timeout, peer, clock }.serve(stream)
+                Connection {
+                    router,
+                    access,
+                    stats,
+                    timeout: self.web.timeout,
+                    peer,
+                    clock,
+                }
+                .serve(stream)
             });
             // Each connection gets its turn before the next can take its place.
             tokio::task::yield_now().await;

@@ -33,29 +33,57 @@ pub fn router(latest: Latest, stats: Stats) -> Router {
             "/healthz",
             get(async |site: Shared| health(site.latest.is_live(), "snapshots have stopped\n")),
         )
-        .route("/readyz", get(async |site: Shared| health(site.latest.is_ready(), "no GPU is being read\n")))
-        .fallback((StatusCode::NOT_FOUND, "Not found. Try /, /metrics, /report.json, /healthz or /readyz.\n"))
-        .with_state(Arc::new(Site { latest, stats, metrics: Cached::default(), report: Cached::default() }))
+        .route(
+            "/readyz",
+            get(async |site: Shared| health(site.latest.is_ready(), "no GPU is being read\n")),
+        )
+        .fallback((
+            StatusCode::NOT_FOUND,
+            "Not found. Try /, /metrics, /report.json, /healthz or /readyz.\n",
+        ))
+        .with_state(Arc::new(Site {
+            latest,
+            stats,
+            metrics: Cached::default(),
+            report: Cached::default(),
+        }))
 }
 
 async fn metrics(site: Shared, request: HeaderMap) -> impl IntoResponse {
     let snapshot = site.latest.snapshot();
     let render = || (site.latest.render(&snapshot) + &site.stats.text()).into_bytes();
-    let content_type = [(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")];
-    (content_type, site.metrics.answer(&request, &snapshot, render))
+    let content_type = [(
+        header::CONTENT_TYPE,
+        "text/plain; version=0.0.4; charset=utf-8",
+    )];
+    (
+        content_type,
+        site.metrics.answer(&request, &snapshot, render),
+    )
 }
 
 async fn report(site: Shared, request: HeaderMap) -> impl IntoResponse {
     let snapshot = site.latest.snapshot();
-    let render = || serde_json::to_vec(&*snapshot).expect("a snapshot's keys are all names or numbers");
-    ([(header::CONTENT_TYPE, "application/json")], site.report.answer(&request, &snapshot, render))
+    let render =
+        || serde_json::to_vec(&*snapshot).expect("a snapshot's keys are all names or numbers");
+    (
+        [(header::CONTENT_TYPE, "application/json")],
+        site.report.answer(&request, &snapshot, render),
+    )
 }
 
 async fn status_page(site: Shared, uri: Uri) -> impl IntoResponse {
     let html = page::render(&site.latest.snapshot(), uri.query().unwrap_or_default());
-    ([(header::CONTENT_SECURITY_POLICY, page::security_policy())], Html(html))
+    (
+        [(header::CONTENT_SECURITY_POLICY, page::security_policy())],
+        Html(html),
+    )
 }
 
 fn health(healthy: bool, otherwise: &'static str) -> (StatusCode, &'static str) {
-    if healthy { (StatusCode::OK, "ok\n") } else { (StatusCode::SERVICE_UNAVAILABLE, otherwise) }
+    if healthy {
+        (StatusCode::OK, "ok\n")
+    } else {
+        (StatusCode::SERVICE_UNAVAILABLE, otherwise)
+    }
 }

@@ -21,7 +21,8 @@ pub struct Stats {
 impl Stats {
     pub fn new() -> prometheus::Result<Self> {
         let help = "HTTP connections and requests that were cut off or refused (measured).";
-        let refused = IntCounterVec::new(Opts::new("hopper_http_refused_total", help), &["reason"])?;
+        let refused =
+            IntCounterVec::new(Opts::new("hopper_http_refused_total", help), &["reason"])?;
         for reason in Refusal::iter() {
             refused.with_label_values(&[<&str>::from(reason)]);
         }
@@ -32,7 +33,8 @@ impl Stats {
 
     /// Adds the gauge that says whether the web configuration file is in force.
     pub fn config_valid(&self) -> prometheus::Result<IntGauge> {
-        let help = "1 when the web configuration file is in force, 0 when an earlier one is (measured).";
+        let help =
+            "1 when the web configuration file is in force, 0 when an earlier one is (measured).";
         let valid = IntGauge::new("hopper_http_config_valid", help)?;
         valid.set(1);
         self.registry.register(Box::new(valid.clone()))?;
@@ -40,10 +42,14 @@ impl Stats {
     }
 
     pub fn count(&self, reason: Refusal) {
-        self.refused.with_label_values(&[<&str>::from(reason)]).inc();
+        self.refused
+            .with_label_values(&[<&str>::from(reason)])
+            .inc();
     }
 
     pub fn text(&self) -> String {
-        TextEncoder::new().encode_to_string(&self.registry.gather()).unwrap_or_default()
+        TextEncoder::new()
+            .encode_to_string(&self.registry.gather())
+            .unwrap_or_default()
     }
 }

@@ -35,7 +35,8 @@ struct Open {
 impl Table {
     pub fn len(&mut self) -> usize {
         while let Some(ended) = self.tasks.try_join_next_with_id() {
-            self.open.remove(&ended.map_or_else(|error| error.id(), |(id, ())| id));
+            self.open
+                .remove(&ended.map_or_else(|error| error.id(), |(id, ())| id));
         }
         self.open.len()
     }
@@ -48,7 +49,15 @@ impl Table {
         let peer = sibling.map(|open| open.peer.clone()).unwrap_or_default();
         let clock = Clock::start();
         let task = self.tasks.spawn(serve(peer.clone(), clock.clone()));
-        self.open.insert(task.id(), Open { address, peer, clock, task });
+        self.open.insert(
+            task.id(),
+            Open {
+                address,
+                peer,
+                clock,
+                task,
+            },
+        );
     }
 
     /// Closes one connection, if there is one, and names its address.
@@ -82,7 +91,10 @@ mod tests {
             table.spawn(host(last), |_, _| std::future::pending());
             tokio::time::sleep(Duration::from_secs(1)).await;
         }
-        assert_eq!(std::iter::from_fn(|| table.evict()).collect::<Vec<_>>(), [3, 3, 1, 2, 3].map(host));
+        assert_eq!(
+            std::iter::from_fn(|| table.evict()).collect::<Vec<_>>(),
+            [3, 3, 1, 2, 3].map(host)
+        );
     }
 
     #[tokio::test]

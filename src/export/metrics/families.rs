@@ -6,7 +6,9 @@ use std::collections::BTreeMap;
 use std::fmt::Display;
 
 use prometheus::TextEncoder;
-use prometheus::proto::{Bucket, Counter, Gauge, Histogram, LabelPair, Metric, MetricFamily, MetricType};
+use prometheus::proto::{
+    Bucket, Counter, Gauge, Histogram, LabelPair, Metric, MetricFamily, MetricType,
+};
 
 /// The labels of a series keep the order in which they were added.
 #[derive(Clone, Default)]
@@ -49,7 +51,9 @@ impl Families {
         labels: &Labels,
         value: impl Into<Option<f64>>,
     ) {
-        let Some(value) = value.into().filter(|value| value.is_finite()) else { return };
+        let Some(value) = value.into().filter(|value| value.is_finite()) else {
+            return;
+        };
         let mut metric = Metric::from_label(labels.0.clone());
         let metric_type = match kind {
             Kind::Gauge => {
@@ -68,7 +72,13 @@ impl Families {
         self.push(metric_type, name, &help, metric);
     }
 
-    pub fn gauge(&mut self, name: &str, help: impl Display, labels: &Labels, value: impl Into<Option<f64>>) {
+    pub fn gauge(
+        &mut self,
+        name: &str,
+        help: impl Display,
+        labels: &Labels,
+        value: impl Into<Option<f64>>,
+    ) {
         self.add(Kind::Gauge, name, help, labels, value);
     }
 
@@ -114,7 +124,9 @@ impl Families {
 
     pub fn into_text(self) -> String {
         let families: Vec<_> = self.0.into_values().collect();
-        TextEncoder.encode_to_string(&families).expect("each family has a name and a series")
+        TextEncoder
+            .encode_to_string(&families)
+            .expect("each family has a name and a series")
     }
 
     fn push(&mut self, metric_type: MetricType, name: &str, help: &dyn Display, metric: Metric) {

@@ -12,15 +12,28 @@ use crate::snapshot::{Device, PodUse};
 use crate::view::description::Breakdown;
 use crate::view::{CountedSteps, KernelTotals, TraceTotals, View};
 
-const ROLE: Scope = Scope { prefix: "role_", help: " By layer role." };
-const FITTED_ROLE: Scope =
-    Scope { prefix: "role_", help: " By layer role, fitted to samples that can span two kernels." };
-const FAMILY: Scope = Scope { prefix: "family_", help: " By kernel family." };
-const ROWS: Scope = Scope { prefix: "rows_", help: " By the token rows of the step." };
-const POD: Scope = Scope { prefix: "pod_", help: " For one pod's processes." };
+const ROLE: Scope = Scope {
+    prefix: "role_",
+    help: " By layer role.",
+};
+const FITTED_ROLE: Scope = Scope {
+    prefix: "role_",
+    help: " By layer role, fitted to samples that can span two kernels.",
+};
+const FAMILY: Scope = Scope {
+    prefix: "family_",
+    help: " By kernel family.",
+};
+const ROWS: Scope = Scope {
+    prefix: "rows_",
+    help: " By the token rows of the step.",
+};
+const POD: Scope = Scope {
+    prefix: "pod_",
+    help: " For one pod's processes.",
+};
 
-const DECODE_STEPS: &str =
-    "Computed from shapes: traced steps of at most 512 rows, with the same rows as the step before.";
+const DECODE_STEPS: &str = "Computed from shapes: traced steps of at most 512 rows, with the same rows as the step before.";
 const DECODE_ROWS: &str =
     "Computed from shapes: the token rows launched in traced decode steps, padding included.";
 
@@ -30,9 +43,30 @@ pub fn device(out: &mut Families, labels: &Labels, device: &Device) {
     if let Some(totals) = &device.trace_totals {
         all(out, labels, totals);
         let now = device.trace.as_ref();
-        breakdown(out, labels, ROLE, "role", &totals.by_role, now.map(|trace| &trace.by_role));
-        breakdown(out, labels, FAMILY, "family", &totals.by_family, now.map(|trace| &trace.by_family));
-        breakdown(out, labels, ROWS, "rows", &totals.by_rows, now.map(|trace| &trace.by_rows));
+        breakdown(
+            out,
+            labels,
+            ROLE,
+            "role",
+            &totals.by_role,
+            now.map(|trace| &trace.by_role),
+        );
+        breakdown(
+            out,
+            labels,
+            FAMILY,
+            "family",
+            &totals.by_family,
+            now.map(|trace| &trace.by_family),
+        );
+        breakdown(
+            out,
+            labels,
+            ROWS,
+            "rows",
+            &totals.by_rows,
+            now.map(|trace| &trace.by_rows),
+        );
     }
     for (role, views) in &device.role_counters {
         for (&view, &value) in views {
@@ -47,14 +81,26 @@ pub fn device(out: &mut Families, labels: &Labels, device: &Device) {
 fn all(out: &mut Families, labels: &Labels, totals: &TraceTotals) {
     let all = &totals.all;
     for (name, help, value) in [
-        ("hopper_kernel_seconds_total", "Measured: the time of traced kernels.", all.seconds),
+        (
+            "hopper_kernel_seconds_total",
+            "Measured: the time of traced kernels.",
+            all.seconds,
+        ),
         (
             "hopper_kernel_gap_seconds_total",
             "Measured: traced time lost between kernels.",
             totals.gap_seconds,
         ),
-        ("hopper_kernel_launches_total", "Measured: traced kernel launches.", all.launches as f64),
-        ("hopper_gemm_seconds_total", "Measured: the time of traced GEMM kernels.", all.gemm_seconds),
+        (
+            "hopper_kernel_launches_total",
+            "Measured: traced kernel launches.",
+            all.launches as f64,
+        ),
+        (
+            "hopper_gemm_seconds_total",
+            "Measured: the time of traced GEMM kernels.",
+            all.gemm_seconds,
+        ),
         (
             "hopper_tensor_useful_operations_total",
             "Computed from shapes: 2*M*N*K of the traced GEMMs that have a fill.",
@@ -70,19 +116,38 @@ fn all(out: &mut Families, labels: &Labels, totals: &TraceTotals) {
             "Computed from shapes: the operands and results of the traced GEMMs that have a fill.",
             all.operand_bytes,
         ),
-        ("hopper_decode_steps_total", DECODE_STEPS, totals.decode_steps as f64),
-        ("hopper_decode_rows_total", DECODE_ROWS, totals.decode_rows as f64),
+        (
+            "hopper_decode_steps_total",
+            DECODE_STEPS,
+            totals.decode_steps as f64,
+        ),
+        (
+            "hopper_decode_rows_total",
+            DECODE_ROWS,
+            totals.decode_rows as f64,
+        ),
     ] {
         out.counter(name, help, labels, value);
     }
-    let help =
-        "Computed from shapes: the token rows launched in each traced step, an engine's padding included.";
-    out.histogram("hopper_step_rows", help, labels, buckets(&totals.steps), totals.step_rows as f64);
+    let help = "Computed from shapes: the token rows launched in each traced step, an engine's padding included.";
+    out.histogram(
+        "hopper_step_rows",
+        help,
+        labels,
+        buckets(&totals.steps),
+        totals.step_rows as f64,
+    );
     if let Some(counted) = &totals.counted {
         counted_steps(out, "", labels, counted);
         let help = "Measured: every kernel launch, in graphs and eagerly.";
-        out.counter("hopper_counted_launches_total", help, labels, counted.launches as f64);
-        let help = "Computed from shapes: the token rows launched in every step whose rows are known.";
+        out.counter(
+            "hopper_counted_launches_total",
+            help,
+            labels,
+            counted.launches as f64,
+        );
+        let help =
+            "Computed from shapes: the token rows launched in every step whose rows are known.";
         out.histogram(
             "hopper_counted_step_rows",
             help,
@@ -100,7 +165,11 @@ fn buckets(steps: &BTreeMap<RowClass, u64>) -> impl Iterator<Item = (f64, u64)> 
 
 fn counted_steps(out: &mut Families, prefix: &str, labels: &Labels, counted: &CountedSteps) {
     for (name, help, value) in [
-        ("steps", "Measured: every forward pass, timed or not.", counted.steps),
+        (
+            "steps",
+            "Measured: every forward pass, timed or not.",
+            counted.steps,
+        ),
         (
             "decode_steps",
             "Computed from shapes: every step of at most 512 rows that launched as the step before it did.",
@@ -112,7 +181,12 @@ fn counted_steps(out: &mut Families, prefix: &str, labels: &Labels, counted: &Co
             counted.decode_rows,
         ),
     ] {
-        out.counter(&format!("hopper_{prefix}counted_{name}_total"), help, labels, value as f64);
+        out.counter(
+            &format!("hopper_{prefix}counted_{name}_total"),
+            help,
+            labels,
+            value as f64,
+        );
     }
 }
 
@@ -147,11 +221,14 @@ fn seconds(out: &mut Families, scope: Scope, labels: &Labels, totals: &KernelTot
 
 fn pod(out: &mut Families, labels: &Labels, holder: &PodUse) {
     let pod = &holder.pod;
-    let labels =
-        labels.with("namespace", &pod.namespace).with("pod", &pod.name).with("workload", &pod.workload);
+    let labels = labels
+        .with("namespace", &pod.namespace)
+        .with("pod", &pod.name)
+        .with("workload", &pod.workload);
     for container in &holder.containers {
-        let labels =
-            labels.with("container", container).with_known("workload_kind", pod.workload_kind.as_ref());
+        let labels = labels
+            .with("container", container)
+            .with_known("workload_kind", pod.workload_kind.as_ref());
         out.gauge(
             "hopper_gpu_pod_info",
             "1 for each container that holds the device, as the kubelet reports it.",
@@ -159,7 +236,9 @@ fn pod(out: &mut Families, labels: &Labels, holder: &PodUse) {
             1.0,
         );
     }
-    let Some(totals) = &holder.trace_totals else { return };
+    let Some(totals) = &holder.trace_totals else {
+        return;
+    };
     seconds(out, POD, &labels, &totals.all);
     for (name, help, value) in [
         (
@@ -172,8 +251,16 @@ fn pod(out: &mut Families, labels: &Labels, holder: &PodUse) {
             "Computed from launches: a pod's traced steps.",
             totals.step_count() as f64,
         ),
-        ("hopper_pod_decode_steps_total", DECODE_STEPS, totals.decode_steps as f64),
-        ("hopper_pod_decode_rows_total", DECODE_ROWS, totals.decode_rows as f64),
+        (
+            "hopper_pod_decode_steps_total",
+            DECODE_STEPS,
+            totals.decode_steps as f64,
+        ),
+        (
+            "hopper_pod_decode_rows_total",
+            DECODE_ROWS,
+            totals.decode_rows as f64,
+        ),
         (
             "hopper_pod_step_rows_total",
             "Computed from shapes: the token rows launched in a pod's traced steps.",
@@ -184,16 +271,25 @@ fn pod(out: &mut Families, labels: &Labels, holder: &PodUse) {
     }
     if let Some(counted) = &totals.counted {
         counted_steps(out, POD.prefix, &labels, counted);
-        let help =
-            "Computed from shapes: the token rows launched in each of a pod's steps whose rows are known.";
-        out.counter("hopper_pod_counted_step_rows_total", help, &labels, counted.rows as f64);
+        let help = "Computed from shapes: the token rows launched in each of a pod's steps whose rows are known.";
+        out.counter(
+            "hopper_pod_counted_step_rows_total",
+            help,
+            &labels,
+            counted.rows as f64,
+        );
     }
-    for view in View::iter().filter(|view| view.description().breakdown == Breakdown::KernelsAndPods) {
+    for view in
+        View::iter().filter(|view| view.description().breakdown == Breakdown::KernelsAndPods)
+    {
         ratio(view).gauge(
             out,
             POD,
             &labels,
-            holder.trace.as_ref().and_then(|trace| trace.all.views.get(view)),
+            holder
+                .trace
+                .as_ref()
+                .and_then(|trace| trace.all.views.get(view)),
         );
         if let Some(mean) = totals.all.views.mean(view) {
             ratio(view).counters(out, POD, &labels, mean);

@@ -32,5 +32,8 @@ fn device_labels(device: &Device) -> Labels {
     Labels::default()
         .with("gpu", device.gpu.index)
         .with("uuid", &device.gpu.uuid)
-        .with_known("gpu_instance", device.instance.as_ref().map(|instance| instance.id))
+        .with_known(
+            "gpu_instance",
+            device.instance.as_ref().map(|instance| instance.id),
+        )
 }

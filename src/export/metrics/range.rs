@@ -23,11 +23,26 @@ pub fn device(out: &mut Families, labels: &Labels, range: &Range) {
         );
     }
     let help = "Useful operations, computed from shapes, over the measured executed ones.";
-    out.gauge("hopper_range_fragment_fill_ratio", help, labels, range.counted_fill);
+    out.gauge(
+        "hopper_range_fragment_fill_ratio",
+        help,
+        labels,
+        range.counted_fill,
+    );
     let help = "How far the computed fill is from the measured one, in either direction.";
-    out.gauge("hopper_range_fragment_fill_error_ratio", help, labels, range.fill_error.map(f64::abs));
+    out.gauge(
+        "hopper_range_fragment_fill_error_ratio",
+        help,
+        labels,
+        range.fill_error.map(f64::abs),
+    );
     let help = "Measured: the time in range profiler calls, during which serving stands still.";
-    out.counter("hopper_range_pause_seconds_total", help, labels, range.pause_seconds);
+    out.counter(
+        "hopper_range_pause_seconds_total",
+        help,
+        labels,
+        range.pause_seconds,
+    );
 }
 
 fn stall(reason: &str) -> Ratio<'_> {

@@ -31,7 +31,9 @@ pub fn node(out: &mut Families, snapshot: &Snapshot) {
     }
     for (source, reasons) in &snapshot.rejected {
         for (reason, &count) in reasons {
-            let labels = none.with("source", source).with("reason", <&str>::from(reason));
+            let labels = none
+                .with("source", source)
+                .with("reason", <&str>::from(reason));
             out.counter(
                 "hopper_rejected_total",
                 "Samples, messages and connections that were dropped.",
@@ -50,11 +52,28 @@ pub fn device(out: &mut Families, labels: &Labels, device: &Device) {
         .with_known("pci_bus_id", gpu.pci_bus_id.as_ref())
         .with_known(
             "compute_capability",
-            gpu.compute_capability.map(|[major, minor]| format!("{major}.{minor}")),
+            gpu.compute_capability
+                .map(|[major, minor]| format!("{major}.{minor}")),
         )
-        .with_known("mig_profile", device.instance.as_ref().and_then(|instance| instance.profile.as_ref()));
-    out.gauge("hopper_gpu_info", "1 for each GPU and MIG instance.", &info, 1.0);
-    out.gauge("hopper_gpu_up", "1 while the device has a fresh reading.", labels, f64::from(device.up));
+        .with_known(
+            "mig_profile",
+            device
+                .instance
+                .as_ref()
+                .and_then(|instance| instance.profile.as_ref()),
+        );
+    out.gauge(
+        "hopper_gpu_info",
+        "1 for each GPU and MIG instance.",
+        &info,
+        1.0,
+    );
+    out.gauge(
+        "hopper_gpu_up",
+        "1 while the device has a fresh reading.",
+        labels,
+        f64::from(device.up),
+    );
     sources(out, labels, &device.sources);
     for (source, &seconds) in &device.sampled_seconds {
         out.counter(
@@ -65,7 +84,12 @@ pub fn device(out: &mut Families, labels: &Labels, device: &Device) {
         );
     }
     let help = "Measured: the time for which PM sampling kept other profilers from the counters.";
-    out.counter("hopper_counters_held_seconds_total", help, labels, device.counters_held_seconds);
+    out.counter(
+        "hopper_counters_held_seconds_total",
+        help,
+        labels,
+        device.counters_held_seconds,
+    );
     for (code, xid) in &device.xids {
         let labels = labels.with("xid", code);
         out.counter(
@@ -102,6 +126,11 @@ fn sources(out: &mut Families, labels: &Labels, sources: &BTreeMap<Source, Healt
             f64::from(health.is_up()),
         );
         let help = "1 for the source's state: up, degraded, absent (what it needs is not there) or broken.";
-        out.gauge("hopper_source_state", help, &labels.with("state", <&str>::from(health)), 1.0);
+        out.gauge(
+            "hopper_source_state",
+            help,
+            &labels.with("state", <&str>::from(health)),
+            1.0,
+        );
     }
 }

@@ -22,22 +22,49 @@ pub struct Scope {
 }
 
 impl Scope {
-    pub const DEVICE: Self = Self { prefix: "", help: "" };
+    pub const DEVICE: Self = Self {
+        prefix: "",
+        help: "",
+    };
 }
 
 impl Ratio<'_> {
-    pub fn gauge(self, out: &mut Families, scope: Scope, labels: &Labels, value: impl Into<Option<f64>>) {
+    pub fn gauge(
+        self,
+        out: &mut Families,
+        scope: Scope,
+        labels: &Labels,
+        value: impl Into<Option<f64>>,
+    ) {
         let name = ["hopper_", scope.prefix, self.stem, "_ratio"].concat();
         let own = self.label.map(|(name, value)| labels.with(name, value));
-        out.gauge(&name, format_args!("{}{}", self.help, scope.help), own.as_ref().unwrap_or(labels), value);
+        out.gauge(
+            &name,
+            format_args!("{}{}", self.help, scope.help),
+            own.as_ref().unwrap_or(labels),
+            value,
+        );
     }
 
     pub fn counters(self, out: &mut Families, scope: Scope, labels: &Labels, mean: Mean) {
         let own = self.label.map(|(name, value)| labels.with(name, value));
-        for (part, value) in [("numerator", mean.numerator), ("denominator", mean.denominator)] {
-            let name = ["hopper_", scope.prefix, self.stem, "_", part, "_seconds_total"].concat();
-            let help =
-                format_args!("The {part} of hopper_{}{}_ratio. {}", scope.prefix, self.stem, self.help);
+        for (part, value) in [
+            ("numerator", mean.numerator),
+            ("denominator", mean.denominator),
+        ] {
+            let name = [
+                "hopper_",
+                scope.prefix,
+                self.stem,
+                "_",
+                part,
+                "_seconds_total",
+            ]
+            .concat();
+            let help = format_args!(
+                "The {part} of hopper_{}{}_ratio. {}",
+                scope.prefix, self.stem, self.help
+            );
             out.counter(&name, help, own.as_ref().unwrap_or(labels), value);
         }
     }

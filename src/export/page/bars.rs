@@ -7,12 +7,14 @@ use crate::explain::content::share;
 /// Draws shares laid end to end on a track, each with its class.
 pub fn stacked<'a>(parts: impl IntoIterator<Item = (&'a str, f64)>) -> Markup {
     let length = |share: f64| format!("{:.2}%", share * 100.0);
-    let placed = parts.into_iter().scan(0.0, |end: &mut f64, (class, share)| {
-        let start = *end;
-        let share = share.clamp(0.0, 1.0);
-        *end += share;
-        Some((class, start, share))
-    });
+    let placed = parts
+        .into_iter()
+        .scan(0.0, |end: &mut f64, (class, share)| {
+            let start = *end;
+            let share = share.clamp(0.0, 1.0);
+            *end += share;
+            Some((class, start, share))
+        });
     html! {
         svg.bar aria-hidden="true" {
             @for (class, start, share) in placed {

@@ -30,7 +30,10 @@ pub fn verdict(device: &Device, paused: bool) -> Markup {
 }
 
 pub fn losses(device: &Device) -> Markup {
-    let losses = device.verdict.as_ref().map_or(&[][..], |verdict| &verdict.losses);
+    let losses = device
+        .verdict
+        .as_ref()
+        .map_or(&[][..], |verdict| &verdict.losses);
     let body = html! {
         @if losses.is_empty() { (missing("There is no loss to rank.")) } @else {
             ol {
@@ -86,7 +89,10 @@ pub fn views(device: &Device) -> Markup {
 pub fn stalls(device: &Device) -> Markup {
     let (source, reasons) = stall_reasons(device);
     let rest = (1.0 - reasons.iter().map(|(_, share)| share).sum::<f64>()).max(0.0);
-    let parts = STALL_CLASSES.into_iter().zip(reasons.iter().copied()).chain([("rest", ("all else", rest))]);
+    let parts = STALL_CLASSES
+        .into_iter()
+        .zip(reasons.iter().copied())
+        .chain([("rest", ("all else", rest))]);
     let body = html! {
         @if reasons.is_empty() { (missing("Needs the counters source, and a GPU at work.")) } @else {
             (bars::stacked(parts.clone().map(|(class, (_, share))| (class, share))))
@@ -103,17 +109,29 @@ pub fn stalls(device: &Device) -> Markup {
 
 /// Returns the range profiler's reasons where it has run, and else the two that PM sampling has.
 fn stall_reasons(device: &Device) -> (&'static str, Vec<(&str, f64)>) {
-    if let Some(range) = device.range.as_ref().filter(|range| !range.stalls.is_empty()) {
-        let mut reasons: Vec<_> =
-            range.stalls.iter().map(|(reason, &share)| (reason.as_str(), share)).collect();
+    if let Some(range) = device
+        .range
+        .as_ref()
+        .filter(|range| !range.stalls.is_empty())
+    {
+        let mut reasons: Vec<_> = range
+            .stalls
+            .iter()
+            .map(|(reason, &share)| (reason.as_str(), share))
+            .collect();
         reasons.sort_by(|one, other| other.1.total_cmp(&one.1));
         reasons.truncate(STALL_CLASSES.len());
         return ("range", reasons);
     }
-    let sampled =
-        [("long_scoreboard", View::StallLongScoreboard), ("short_scoreboard", View::StallShortScoreboard)];
+    let sampled = [
+        ("long_scoreboard", View::StallLongScoreboard),
+        ("short_scoreboard", View::StallShortScoreboard),
+    ];
     (
         "counters",
-        sampled.into_iter().filter_map(|(reason, view)| Some((reason, device.view(view)?))).collect(),
+        sampled
+            .into_iter()
+            .filter_map(|(reason, view)| Some((reason, device.view(view)?)))
+            .collect(),
     )
 }

@@ -37,8 +37,12 @@ pub fn security_policy() -> &'static str {
 
 pub fn render(snapshot: &Snapshot, query: &str) -> String {
     let query = Query::parse(query);
-    let asked = query.gpu.map(|wanted| select::named(snapshot, &wanted.replace("%2F", "/")));
-    let found = asked.as_ref().and_then(|asked| asked.as_ref().ok()?.first().copied());
+    let asked = query
+        .gpu
+        .map(|wanted| select::named(snapshot, &wanted.replace("%2F", "/")));
+    let found = asked
+        .as_ref()
+        .and_then(|asked| asked.as_ref().ok()?.first().copied());
     let shown = found.or(select::first_of_interest(snapshot));
     html! {
         (DOCTYPE)
@@ -77,7 +81,10 @@ fn head(snapshot: &Snapshot, query: Query) -> Markup {
 }
 
 fn header(snapshot: &Snapshot, query: Query, shown: Option<&Device>) -> Markup {
-    let toggled = Query { refresh: !query.refresh, ..query };
+    let toggled = Query {
+        refresh: !query.refresh,
+        ..query
+    };
     html! {
         header {
             h1 { "hopper-exporter " small { (snapshot.version) } }

@@ -16,8 +16,10 @@ const MAX_TILES_WITH_SELECTION: usize = 16;
 
 pub fn tiles(snapshot: &Snapshot, shown: Option<&Device>, chosen: bool, query: Query) -> Markup {
     let only = shown.filter(|_| chosen && snapshot.gpus.len() > MAX_TILES_WITH_SELECTION);
-    let devices =
-        snapshot.gpus.iter().filter(|device| only.is_none_or(|only| only.gpu.uuid == device.gpu.uuid));
+    let devices = snapshot
+        .gpus
+        .iter()
+        .filter(|device| only.is_none_or(|only| only.gpu.uuid == device.gpu.uuid));
     html! {
         @if only.is_some() { a href=(query.link(None)) { "← All GPUs" } }
         nav #devices aria-label="GPUs" {
@@ -30,7 +32,10 @@ pub fn tiles(snapshot: &Snapshot, shown: Option<&Device>, chosen: bool, query: Q
 
 fn tile(device: &Device, paused: bool, current: bool, query: Query) -> Markup {
     let split = content::is_split(device);
-    let profile = device.instance.as_ref().and_then(|instance| instance.profile.as_ref());
+    let profile = device
+        .instance
+        .as_ref()
+        .and_then(|instance| instance.profile.as_ref());
     html! {
         a.tile.(state_class(device, paused)).split[split]
             href=(query.link(Some(device))) aria-current=[current.then_some("page")]

@@ -72,7 +72,9 @@ pub fn chart(device: &Device) -> Markup {
         .filter_map(|(&role, views)| point("model", role.into(), |view| views.get(&view).copied()))
         .collect();
     let body = match point("measured", "This GPU", |view| device.view(view)) {
-        None => missing("Needs tensor and DRAM activity from nvml or dcgm, and tensor cores at work."),
+        None => {
+            missing("Needs tensor and DRAM activity from nvml or dcgm, and tensor cores at work.")
+        }
         Some(whole) => html! {
             svg.chart viewBox="0 0 440 234" role="img" aria-label="Tensor activity against operations per byte" {
                 (axes())

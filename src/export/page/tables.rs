@@ -10,7 +10,8 @@ use crate::snapshot::{Device, Snapshot};
 const MAX_KERNELS: usize = 10;
 /// A demangled CUTLASS name runs to kilobytes. The JSON report has all of it.
 const MAX_TEXT_CHARS: usize = 400;
-const NEEDS_PROBE: &str = "Needs a workload that runs with the probe: hopper-exporter run -- COMMAND.";
+const NEEDS_PROBE: &str =
+    "Needs a workload that runs with the probe: hopper-exporter run -- COMMAND.";
 
 pub fn roles(device: &Device) -> Markup {
     let rows = content::roles(device);

@@ -76,14 +76,28 @@ fn sample(args: &Args) -> Result<Health, Error> {
     let main = session.window(metrics::MAIN, STEP, args.window, || ())?;
     let throughput = session.window(metrics::THROUGHPUT, STEP, THROUGHPUT_WINDOW, || ());
     let mut values = means(&main, metrics::MAIN);
-    values.extend(throughput.iter().flat_map(|table| means(table, metrics::THROUGHPUT)));
+    values.extend(
+        throughput
+            .iter()
+            .flat_map(|table| means(table, metrics::THROUGHPUT)),
+    );
     report(&Report::AskingForRoles);
-    let roles = std::io::stdin().lines().next().is_some().then(|| session.role_window()).transpose();
+    let roles = std::io::stdin()
+        .lines()
+        .next()
+        .is_some()
+        .then(|| session.role_window())
+        .transpose();
 
     let health = health(&values, throughput.err().or(roles.err()));
     let seconds = main.seconds().iter().sum();
     let held_seconds = session.held.as_secs_f64();
-    report(&Report::Window(CounterWindow { uuid: args.uuid.clone(), seconds, held_seconds, values }));
+    report(&Report::Window(CounterWindow {
+        uuid: args.uuid.clone(),
+        seconds,
+        held_seconds,
+        values,
+    }));
     Ok(health)
 }
 
@@ -105,11 +119,20 @@ impl Session<'_> {
         let taken = Instant::now();
         let samples = self.sampler.sample(
             &plan,
-            PmSettings { step, length, drain: DRAIN_INTERVAL, buffer_bytes: BUFFER_BYTES },
+            PmSettings {
+                step,
+                length,
+                drain: DRAIN_INTERVAL,
+                buffer_bytes: BUFFER_BYTES,
+            },
             ready,
         );
         self.held += taken.elapsed();
-        Ok(Table { names: plan.names(), samples: samples?, sms: self.sms })
+        Ok(Table {
+            names: plan.names(),
+            samples: samples?,
+            sms: self.sms,
+        })
     }
 
     fn role_window(&mut self) -> Result<(), Error> {
@@ -119,8 +142,19 @@ impl Session<'_> {
         })?;
         let start_ns = table.samples.first().map_or(0, |sample| sample.start_ns);
         // Three decimals keep recordings small.
-        let short = |value: f64| if value.is_finite() { ((value * 1e3).round() / 1e3) as f32 } else { -1.0 };
-        let column = |&counter| Some((counter, table.column(counter)?.into_iter().map(short).collect()));
+        let short = |value: f64| {
+            if value.is_finite() {
+                ((value * 1e3).round() / 1e3) as f32
+            } else {
+                -1.0
+            }
+        };
+        let column = |&counter| {
+            Some((
+                counter,
+                table.column(counter)?.into_iter().map(short).collect(),
+            ))
+        };
         report(&Report::Timeline(CounterTimeline {
             start_ns,
             // After a stop, only the first samples that are decoded carry the host's time.
@@ -134,16 +168,27 @@ impl Session<'_> {
 }
 
 fn means(table: &Table, counters: &[Counter]) -> BTreeMap<Counter, f64> {
-    counters.iter().filter_map(|&counter| Some((counter, table.mean(counter)?))).collect()
+    counters
+        .iter()
+        .filter_map(|&counter| Some((counter, table.mean(counter)?)))
+        .collect()
 }
 
 fn health(values: &BTreeMap<Counter, f64>, error: Option<Error>) -> Health {
     // With no L2 traffic there is no hit rate to read.
-    let wanted =
-        metrics::MAIN.iter().chain(metrics::THROUGHPUT).filter(|&&counter| counter != Counter::L2Hit);
-    let missing: Vec<&str> = wanted.filter(|counter| !values.contains_key(counter)).map(Into::into).collect();
+    let wanted = metrics::MAIN
+        .iter()
+        .chain(metrics::THROUGHPUT)
+        .filter(|&&counter| counter != Counter::L2Hit);
+    let missing: Vec<&str> = wanted
+        .filter(|counter| !values.contains_key(counter))
+        .map(Into::into)
+        .collect();
     match error {
-        Some(error) => Health::degraded(format!("a short window failed: {error}"), "it is tried again"),
+        Some(error) => Health::degraded(
+            format!("a short window failed: {error}"),
+            "it is tried again",
+        ),
         None if missing.is_empty() => Health::Up,
         None => Health::degraded(
             format!("this CUPTI or chip cannot sample {}", missing.join(", ")),
@@ -159,10 +204,17 @@ fn candidates(chosen: Option<PathBuf>) -> Vec<PathBuf> {
     let own = std::env::current_exe()
         .ok()
         .and_then(|binary| Some(binary.parent()?.parent()?.join("lib/hopper-exporter")));
-    let folders = own
-        .into_iter()
-        .chain(["", "/usr/local/cuda/lib64", "/usr/local/cuda/extras/CUPTI/lib64"].map(PathBuf::from));
-    folders.flat_map(|folder| LIBRARY_NAMES.map(|name| folder.join(name))).collect()
+    let folders = own.into_iter().chain(
+        [
+            "",
+            "/usr/local/cuda/lib64",
+            "/usr/local/cuda/extras/CUPTI/lib64",
+        ]
+        .map(PathBuf::from),
+    );
+    folders
+        .flat_map(|folder| LIBRARY_NAMES.map(|name| folder.join(name)))
+        .collect()
 }
 
 fn explain(error: Error) -> Health {
@@ -175,12 +227,17 @@ fn explain(error: Error) -> Health {
             error,
             "give the daemon CAP_SYS_ADMIN, or load the driver with NVreg_RestrictProfilingToAdminUsers=0",
         ),
-        Error::Unsupported(_) | Error::NoCounters => {
-            Health::absent(error, "PM sampling needs a whole, recent GPU; the other sources go on")
-        }
-        Error::Busy => {
-            Health::broken(error, "another profiler holds them; windows back off until it is done")
-        }
-        _ => Health::broken(error, "it is tried again; if this lasts, check that CUPTI fits the driver"),
+        Error::Unsupported(_) | Error::NoCounters => Health::absent(
+            error,
+            "PM sampling needs a whole, recent GPU; the other sources go on",
+        ),
+        Error::Busy => Health::broken(
+            error,
+            "another profiler holds them; windows back off until it is done",
+        ),
+        _ => Health::broken(
+            error,
+            "it is tried again; if this lasts, check that CUPTI fits the driver",
+        ),
     }
 }

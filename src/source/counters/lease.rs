@@ -18,7 +18,10 @@ impl Lease {
     pub fn take<'a>(&'a self, gate: &'a Gate, uuid: &str) -> LeaseGuard<'a> {
         let guard = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         gate.set_disturbed(Some(uuid));
-        LeaseGuard { gate, _guard: guard }
+        LeaseGuard {
+            gate,
+            _guard: guard,
+        }
     }
 }
 

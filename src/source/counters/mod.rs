@@ -26,7 +26,10 @@ const POLL_INTERVAL: Duration = Duration::from_secs(5);
 const DISCOVERY_POLL_INTERVAL: Duration = Duration::from_millis(200);
 
 pub fn no_window_yet() -> Health {
-    Health::absent("no window has run yet", "the first runs once NVML or DCGM has found the GPU")
+    Health::absent(
+        "no window has run yet",
+        "the first runs once NVML or DCGM has found the GPU",
+    )
 }
 
 pub fn start(context: Context, probes: Probes, lease: Lease) {
@@ -34,7 +37,10 @@ pub fn start(context: Context, probes: Probes, lease: Lease) {
     thread::spawn(move || {
         let mut schedules = BTreeMap::new();
         while let Some(_hold) = context.gate.hold(Source::Counters) {
-            while context.gate.sleep(next_window(&context, &probes, &lease, &mut schedules)) {}
+            while context
+                .gate
+                .sleep(next_window(&context, &probes, &lease, &mut schedules))
+            {}
         }
     });
 }
@@ -50,21 +56,27 @@ fn next_window(
     let now = Instant::now();
     schedules.retain(|uuid, _| gpus.iter().any(|gpu| gpu.uuid == *uuid));
     for gpu in &gpus {
-        let schedule = schedules.entry(gpu.uuid.clone()).or_insert_with(|| Schedule::new(now));
+        let schedule = schedules
+            .entry(gpu.uuid.clone())
+            .or_insert_with(|| Schedule::new(now));
         schedule.follow(context.sm_active(&DeviceId::gpu(&gpu.uuid)), now);
     }
     let Some(gpu) = gpus.iter().min_by_key(|gpu| schedules[&gpu.uuid].due) else {
         return DISCOVERY_POLL_INTERVAL;
     };
-    let Some(schedule) = schedules.get_mut(&gpu.uuid).filter(|schedule| schedule.due <= now) else {
+    let Some(schedule) = schedules
+        .get_mut(&gpu.uuid)
+        .filter(|schedule| schedule.due <= now)
+    else {
         return (schedules[&gpu.uuid].due - now).min(POLL_INTERVAL);
     };
     let settings = &context.settings.counters;
     let roles = (!settings.role_period.is_zero() && schedule.roles_due <= now).then_some(probes);
     if let Some(outcome) = window(context, lease, gpu, roles) {
         schedule.end(&outcome, settings, now..Instant::now());
-        gpu.devices()
-            .for_each(|device| context.status(Source::Counters, Some(&device), outcome.health.clone()));
+        gpu.devices().for_each(|device| {
+            context.status(Source::Counters, Some(&device), outcome.health.clone())
+        });
     }
     Duration::ZERO
 }

@@ -24,13 +24,20 @@ pub struct Schedule {
 
 impl Schedule {
     pub fn new(now: Instant) -> Self {
-        Self { due: now, roles_due: now, backoff: 1, early: None, seen_work: false }
+        Self {
+            due: now,
+            roles_due: now,
+            backoff: 1,
+            early: None,
+            seen_work: false,
+        }
     }
 
     /// A daemon that starts before its workload need not show it a whole period late. This happens
     /// once, since windows that keep following work would cost more and bias the means.
     pub fn follow(&mut self, sm_active: Option<f64>, now: Instant) {
-        if has_work(sm_active) == Some(true) && self.early.take_if(|early| *early <= now).is_some() {
+        if has_work(sm_active) == Some(true) && self.early.take_if(|early| *early <= now).is_some()
+        {
             self.due = self.due.min(now);
             self.seen_work = true;
         }
@@ -38,7 +45,11 @@ impl Schedule {
 
     pub fn end(&mut self, outcome: &Outcome, settings: &Counters, ran: Range<Instant>) {
         let broken = matches!(outcome.health, Health::Broken { .. });
-        self.backoff = if broken { (self.backoff * 2).min(MAX_BACKOFF) } else { 1 };
+        self.backoff = if broken {
+            (self.backoff * 2).min(MAX_BACKOFF)
+        } else {
+            1
+        };
         let cooldown = outcome.held.mul_f64(Periods::REST_PER_HOLD);
         self.due = ran.end + jittered((settings.period * self.backoff).max(cooldown));
         if outcome.took_roles {
@@ -51,7 +62,9 @@ impl Schedule {
 }
 
 fn has_work(sm_active: Option<f64>) -> Option<bool> {
-    sm_active.filter(|active| (0.0..=1.0).contains(active)).map(|active| active >= MIN_BUSY_SM_ACTIVE)
+    sm_active
+        .filter(|active| (0.0..=1.0).contains(active))
+        .map(|active| active >= MIN_BUSY_SM_ACTIVE)
 }
 
 #[cfg(test)]
@@ -62,7 +75,11 @@ mod tests {
     use crate::settings::Settings;
 
     /// Returns the second of each window in ten minutes. Each holds the counters for a second.
-    fn windows(health: &Health, read: impl Fn(u64) -> f64, sampled: impl Fn(u64) -> f64) -> Vec<u64> {
+    fn windows(
+        health: &Health,
+        read: impl Fn(u64) -> f64,
+        sampled: impl Fn(u64) -> f64,
+    ) -> Vec<u64> {
         let start = Instant::now();
         let settings = Settings::default().counters;
         let mut schedule = Schedule::new(start);
@@ -74,7 +91,15 @@ mod tests {
             if due {
                 let held = Duration::from_secs(1);
                 let sm_active = Some(sampled(second));
-                schedule.end(&Outcome { held, sm_active, ..health.clone().into() }, &settings, now..now);
+                schedule.end(
+                    &Outcome {
+                        held,
+                        sm_active,
+                        ..health.clone().into()
+                    },
+                    &settings,
+                    now..now,
+                );
             }
             due
         };
@@ -90,14 +115,20 @@ mod tests {
         for (work_from, second_window) in [(40, 40), (2, 12)] {
             let load = |second| if second >= work_from { 0.6 } else { 0.0 };
             let seconds = windows(&Health::Up, load, load);
-            assert!(seconds[..2] == [0, second_window] && are_apart(&seconds[1..], 96), "{seconds:?}");
+            assert!(
+                seconds[..2] == [0, second_window] && are_apart(&seconds[1..], 96),
+                "{seconds:?}"
+            );
         }
     }
 
     #[test]
     fn work_that_every_window_misses_gets_one_early_window() {
         let seconds = windows(&Health::Up, |_| 0.1, |_| 0.0);
-        assert!(seconds[..2] == [0, 12] && are_apart(&seconds[1..], 96), "{seconds:?}");
+        assert!(
+            seconds[..2] == [0, 12] && are_apart(&seconds[1..], 96),
+            "{seconds:?}"
+        );
     }
 
     #[test]
@@ -109,6 +140,9 @@ mod tests {
 
     #[test]
     fn work_does_not_cut_a_back_off_short() {
-        assert!(are_apart(&windows(&Health::broken("", ""), |_| 0.6, |_| 0.0), 192));
+        assert!(are_apart(
+            &windows(&Health::broken("", ""), |_| 0.6, |_| 0.0),
+            192
+        ));
     }
 }

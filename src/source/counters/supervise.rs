@@ -31,7 +31,12 @@ pub struct Outcome {
 
 impl From<Health> for Outcome {
     fn from(health: Health) -> Self {
-        Self { health, held: Duration::ZERO, took_roles: false, sm_active: None }
+        Self {
+            health,
+            held: Duration::ZERO,
+            took_roles: false,
+            sm_active: None,
+        }
     }
 }
 
@@ -57,15 +62,19 @@ pub fn run(context: &Context, device: &DeviceId, roles: Option<&Probes>) -> Opti
     let health = loop {
         match reports.recv_timeout(POLL_INTERVAL) {
             Ok(Report::AskingForRoles) => {
-                if let Some(mut input) =
-                    child.stdin.take().filter(|_| roles.is_some_and(|probes| probes.can_ask(device)))
+                if let Some(mut input) = child
+                    .stdin
+                    .take()
+                    .filter(|_| roles.is_some_and(|probes| probes.can_ask(device)))
                 {
                     // A child that is gone shows in its reports.
                     let _ = input.write_all(b"\n");
                 }
             }
             Ok(Report::AboutToSample) => {
-                let request = |_| Request::Trace { millis: ROLE_TRACE.as_millis() as u64 };
+                let request = |_| Request::Trace {
+                    millis: ROLE_TRACE.as_millis() as u64,
+                };
                 trace = roles.and_then(|probes| probes.ask(device, request).ok());
             }
             Ok(Report::Timeline(counters)) => send_roles(context, device, counters, trace.as_ref()),
@@ -85,7 +94,12 @@ pub fn run(context: &Context, device: &DeviceId, roles: Option<&Probes>) -> Opti
         }
     };
     end(child);
-    Some(Outcome { health: health?, held, took_roles: trace.is_some(), sm_active })
+    Some(Outcome {
+        health: health?,
+        held,
+        took_roles: trace.is_some(),
+        sm_active,
+    })
 }
 
 fn spawn(context: &Context, device: &DeviceId) -> io::Result<(Child, Receiver<Report>)> {
@@ -103,7 +117,9 @@ fn spawn(context: &Context, device: &DeviceId) -> io::Result<(Child, Receiver<Re
         command.arg("--library").arg(library);
     }
     // CUDA then leaves the other GPUs alone, lost ones too.
-    command.env("CUDA_VISIBLE_DEVICES", &device.uuid).env_remove(hopper_protocol::INJECTION_VARIABLE);
+    command
+        .env("CUDA_VISIBLE_DEVICES", &device.uuid)
+        .env_remove(hopper_protocol::INJECTION_VARIABLE);
     // In a group of its own, Ctrl-C at a terminal reaches the daemon alone.
     let mut child = command
         .process_group(0)
@@ -115,8 +131,9 @@ fn spawn(context: &Context, device: &DeviceId) -> io::Result<(Child, Receiver<Re
     let (sender, reports) = mpsc::channel();
     thread::spawn(move || {
         // A library may print there too.
-        let lines =
-            output.into_iter().flat_map(|output| BufReader::new(output).split(b'\n').map_while(Result::ok));
+        let lines = output
+            .into_iter()
+            .flat_map(|output| BufReader::new(output).split(b'\n').map_while(Result::ok));
         lines
             .filter_map(|line| serde_json::from_slice(&line).ok())
             .try_for_each(|report| sender.send(report).ok())
@@ -130,18 +147,26 @@ fn send_roles(
     counters: CounterTimeline,
     trace: Option<&Receiver<Answer>>,
 ) {
-    let events = trace.and_then(|trace| trace.recv_timeout(TRACE_TIMEOUT).ok()).map(|answer| answer.events);
+    let events = trace
+        .and_then(|trace| trace.recv_timeout(TRACE_TIMEOUT).ok())
+        .map(|answer| answer.events);
     let window = events.into_iter().flatten().find_map(|event| match event {
         Event::Trace { from, window } if from.device == *device => Some(window),
         _ => None,
     });
     if let Some(window) = window {
-        context.send(Event::RoleCounters { device: device.clone(), counters, window });
+        context.send(Event::RoleCounters {
+            device: device.clone(),
+            counters,
+            window,
+        });
     }
 }
 
 fn ended_early(child: &mut Child, error: RecvTimeoutError) -> Health {
-    let status = (error == RecvTimeoutError::Disconnected).then(|| reap(child)).flatten();
+    let status = (error == RecvTimeoutError::Disconnected)
+        .then(|| reap(child))
+        .flatten();
     let reason = status.map_or("the sampler hung and was killed".into(), |status| {
         format!("the sampler ended early ({status})")
     });

@@ -128,7 +128,12 @@ impl ValueV2 {
 
     pub fn answer(&self) -> FieldValue {
         let value = decode(self.status, self.kind, &self.payload);
-        FieldValue { entity: self.entity, field: self.field, stamp: self.stamp, value }
+        FieldValue {
+            entity: self.entity,
+            field: self.field,
+            stamp: self.stamp,
+            value,
+        }
     }
 }
 
@@ -146,7 +151,9 @@ fn decode(status: i32, kind: u16, payload: &Payload) -> Value {
             number if number >= FP64_BLANK => Value::Blank,
             number => Value::Number(number),
         },
-        Ok(b's') => match std::ffi::CStr::from_bytes_until_nul(&payload[..256]).map(std::ffi::CStr::to_str) {
+        Ok(b's') => match std::ffi::CStr::from_bytes_until_nul(&payload[..256])
+            .map(std::ffi::CStr::to_str)
+        {
             Ok(Ok(text)) if text.is_empty() || text.starts_with("<<<") => Value::Blank,
             Ok(Ok(text)) => Value::Text(text.into()),
             _ => Value::Malformed,
@@ -164,11 +171,15 @@ const MIG_SMS_AT: usize = 20;
 
 /// Returns the SMs of a GPU instance's compute instances.
 pub fn instance_sms(attributes: &Payload, instance: u32) -> Option<u32> {
-    let number = |entry: &[u8], at: usize| u32::from_ne_bytes(std::array::from_fn(|byte| entry[at + byte]));
-    let entries =
-        attributes.chunks_exact(MIG_ATTRIBUTES_SIZE).skip(1).take(number(attributes, MIG_COUNT_AT) as usize);
+    let number =
+        |entry: &[u8], at: usize| u32::from_ne_bytes(std::array::from_fn(|byte| entry[at + byte]));
+    let entries = attributes
+        .chunks_exact(MIG_ATTRIBUTES_SIZE)
+        .skip(1)
+        .take(number(attributes, MIG_COUNT_AT) as usize);
     let own = entries.filter(|entry| number(entry, MIG_INSTANCE_AT) == instance);
-    own.map(|entry| number(entry, MIG_SMS_AT)).reduce(u32::saturating_add)
+    own.map(|entry| number(entry, MIG_SMS_AT))
+        .reduce(u32::saturating_add)
 }
 
 #[cfg(test)]
@@ -187,9 +198,18 @@ mod tests {
                 "dcgmConnectV2Params_v2.persistAfterDisconnect",
                 offset_of!(ConnectParams, persist_after_disconnect),
             ),
-            ("dcgmConnectV2Params_v2.timeoutMs", offset_of!(ConnectParams, timeout_ms)),
-            ("dcgmConnectV2Params_v2.addressIsUnixSocket", offset_of!(ConnectParams, is_unix_socket)),
-            ("dcgmConnectV2Params_version2", version::<ConnectParams>(2) as usize),
+            (
+                "dcgmConnectV2Params_v2.timeoutMs",
+                offset_of!(ConnectParams, timeout_ms),
+            ),
+            (
+                "dcgmConnectV2Params_v2.addressIsUnixSocket",
+                offset_of!(ConnectParams, is_unix_socket),
+            ),
+            (
+                "dcgmConnectV2Params_version2",
+                version::<ConnectParams>(2) as usize,
+            ),
             ("dcgmGroupEntityPair_t", size_of::<Entity>()),
             ("dcgmGroupEntityPair_t.entityId", offset_of!(Entity, id)),
             ("dcgmFieldValue_v1", size_of::<ValueV1>()),
@@ -199,7 +219,10 @@ mod tests {
             ("dcgmFieldValue_v1.ts", offset_of!(ValueV1, stamp)),
             ("dcgmFieldValue_v1.value", offset_of!(ValueV1, payload)),
             ("dcgmFieldValue_v2", size_of::<ValueV2>()),
-            ("dcgmFieldValue_v2.entityGroupId", offset_of!(ValueV2, entity.kind)),
+            (
+                "dcgmFieldValue_v2.entityGroupId",
+                offset_of!(ValueV2, entity.kind),
+            ),
             ("dcgmFieldValue_v2.entityId", offset_of!(ValueV2, entity.id)),
             ("dcgmFieldValue_v2.fieldId", offset_of!(ValueV2, field)),
             ("dcgmFieldValue_v2.fieldType", offset_of!(ValueV2, kind)),
@@ -208,15 +231,33 @@ mod tests {
             ("dcgmFieldValue_v2.value", offset_of!(ValueV2, payload)),
             ("dcgmMigHierarchy_v2", size_of::<Hierarchy>()),
             ("dcgmMigHierarchy_v2.count", offset_of!(Hierarchy, count)),
-            ("dcgmMigHierarchy_v2.entityList", offset_of!(Hierarchy, entries)),
-            ("dcgmMigHierarchy_version2", version::<Hierarchy>(2) as usize),
+            (
+                "dcgmMigHierarchy_v2.entityList",
+                offset_of!(Hierarchy, entries),
+            ),
+            (
+                "dcgmMigHierarchy_version2",
+                version::<Hierarchy>(2) as usize,
+            ),
             ("dcgmMigHierarchyInfo_v2", size_of::<MigEntry>()),
-            ("dcgmMigHierarchyInfo_v2.parent", offset_of!(MigEntry, parent)),
-            ("dcgmMigHierarchyInfo_v2.info.nvmlInstanceId", offset_of!(MigEntry, instance)),
+            (
+                "dcgmMigHierarchyInfo_v2.parent",
+                offset_of!(MigEntry, parent),
+            ),
+            (
+                "dcgmMigHierarchyInfo_v2.info.nvmlInstanceId",
+                offset_of!(MigEntry, instance),
+            ),
             ("dcgmDeviceMigAttributes_v1", MIG_ATTRIBUTES_SIZE),
             ("dcgmDeviceMigAttributes_v1.migDevicesCount", MIG_COUNT_AT),
-            ("dcgmDeviceMigAttributes_v1.migAttributesInfo.gpuInstanceId", MIG_INSTANCE_AT),
-            ("dcgmDeviceMigAttributes_v1.migAttributesInfo.multiprocessorCount", MIG_SMS_AT),
+            (
+                "dcgmDeviceMigAttributes_v1.migAttributesInfo.gpuInstanceId",
+                MIG_INSTANCE_AT,
+            ),
+            (
+                "dcgmDeviceMigAttributes_v1.migAttributesInfo.multiprocessorCount",
+                MIG_SMS_AT,
+            ),
         ] {
             assert_eq!(ours, header::<usize>(name), "{name}");
         }
@@ -243,18 +284,34 @@ mod tests {
     }
 
     fn decoded(kind: u8, bytes: &[u8]) -> Value {
-        decode(0, kind.into(), &std::array::from_fn(|at| bytes.get(at).copied().unwrap_or(0)))
+        decode(
+            0,
+            kind.into(),
+            &std::array::from_fn(|at| bytes.get(at).copied().unwrap_or(0)),
+        )
     }
 
     #[test]
     fn every_blank_is_dropped_and_large_totals_are_not() {
         for code in 0..16 {
-            assert_eq!(decoded(b'i', &(INT32_BLANK + code).to_ne_bytes()), Value::Blank);
-            assert_eq!(decoded(b'i', &(INT64_BLANK + code).to_ne_bytes()), Value::Blank);
-            assert_eq!(decoded(b'd', &(FP64_BLANK + code as f64).to_ne_bytes()), Value::Blank);
+            assert_eq!(
+                decoded(b'i', &(INT32_BLANK + code).to_ne_bytes()),
+                Value::Blank
+            );
+            assert_eq!(
+                decoded(b'i', &(INT64_BLANK + code).to_ne_bytes()),
+                Value::Blank
+            );
+            assert_eq!(
+                decoded(b'd', &(FP64_BLANK + code as f64).to_ne_bytes()),
+                Value::Blank
+            );
         }
         assert_eq!(decoded(b's', b"<<<NOT_SUPPORTED>>>"), Value::Blank);
-        assert_eq!(decoded(b'i', &9_000_000_000_i64.to_ne_bytes()), Value::Number(9e9));
+        assert_eq!(
+            decoded(b'i', &9_000_000_000_i64.to_ne_bytes()),
+            Value::Number(9e9)
+        );
     }
 
     #[test]

@@ -30,7 +30,13 @@ impl Connection {
         let everything: Vec<_> = layout.devices.keys().copied().collect();
         let xid_groups = groups(&client, &everything)?;
         let xid_field = client.field_group(&[XID])?;
-        let connection = Self { client, listing, layout, xid_groups, xid_field };
+        let connection = Self {
+            client,
+            listing,
+            layout,
+            xid_groups,
+            xid_field,
+        };
         connection.watch(context)?;
         Ok(connection)
     }
@@ -57,7 +63,11 @@ impl Connection {
                         .watch(group, fields, FIRST_PERIOD.min(interval), interval * 3)
                         .map(|()| (group, fields))
                 });
-                watches.extend(if required { Some(watch?) } else { unless_refused(watch)? });
+                watches.extend(if required {
+                    Some(watch?)
+                } else {
+                    unless_refused(watch)?
+                });
             }
         }
         // A pause ends the wait, and is noticed after the round.
@@ -74,21 +84,41 @@ impl Connection {
     /// A sliced GPU leaves memory and activity to its instances, so that sums count them once.
     pub fn values(&self) -> Result<Vec<FieldValue>, Error> {
         let gpus = self.layout.entities(abi::GPU);
-        let units = [self.layout.whole_gpus(), self.layout.entities(abi::GPU_INSTANCE)].concat();
-        let mut answers = self.client.latest(&gpus, &fields::ids(&[BOARD, SLOWDOWNS, LINKS]), 0)?;
-        answers.extend(self.client.latest(&units, &fields::ids(&[MEMORY, ACTIVITY]), 0)?);
+        let units = [
+            self.layout.whole_gpus(),
+            self.layout.entities(abi::GPU_INSTANCE),
+        ]
+        .concat();
+        let mut answers = self
+            .client
+            .latest(&gpus, &fields::ids(&[BOARD, SLOWDOWNS, LINKS]), 0)?;
+        answers.extend(
+            self.client
+                .latest(&units, &fields::ids(&[MEMORY, ACTIVITY]), 0)?,
+        );
         Ok(answers)
     }
 
     /// Under MIG an XID is filed under the instance that caused it, so every entity is asked.
     pub fn last_xids(&self) -> Result<Vec<FieldValue>, Error> {
-        self.client.latest(&self.layout.devices.keys().copied().collect::<Vec<_>>(), &[XID], 0)
+        self.client.latest(
+            &self.layout.devices.keys().copied().collect::<Vec<_>>(),
+            &[XID],
+            0,
+        )
     }
 
     /// This costs a round trip per entity.
     pub fn xids_since(&self, stamp: i64) -> Result<Vec<FieldValue>, Error> {
-        let histories = self.xid_groups.iter().map(|&group| self.client.since(group, self.xid_field, stamp));
-        Ok(histories.collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect())
+        let histories = self
+            .xid_groups
+            .iter()
+            .map(|&group| self.client.since(group, self.xid_field, stamp));
+        Ok(histories
+            .collect::<Result<Vec<_>, _>>()?
+            .into_iter()
+            .flatten()
+            .collect())
     }
 }
 

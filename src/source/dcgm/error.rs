@@ -15,13 +15,21 @@ pub enum Error {
     #[error("the library is not DCGM 3 or 4: {0}")]
     Symbol(#[from] libloading::Error),
     #[error("{call} failed: {text} ({code})")]
-    Call { call: &'static str, code: i32, text: String },
+    Call {
+        call: &'static str,
+        code: i32,
+        text: String,
+    },
     #[error("dcgm.address holds a NUL character")]
     Address,
     #[error("DCGM lists no GPU")]
     NoGpu,
     #[error("{call} gave a count of {count}, and has room for {room}")]
-    TooLarge { call: &'static str, count: i64, room: usize },
+    TooLarge {
+        call: &'static str,
+        count: i64,
+        room: usize,
+    },
     #[error("DCGM answered with values of the wrong type, or for other fields than were asked for")]
     Malformed,
 }
@@ -42,22 +50,31 @@ impl Error {
 
     pub fn health(&self) -> Health {
         match self {
-            Self::Load(_) => {
-                Health::absent(self, "install DCGM or set dcgm.library; without dcgm.enabled, NVML is used")
-            }
+            Self::Load(_) => Health::absent(
+                self,
+                "install DCGM or set dcgm.library; without dcgm.enabled, NVML is used",
+            ),
             Self::Symbol(_) => Health::broken(self, "correct dcgm.library"),
-            Self::NoGpu | Self::Call { code: abi::NVML_NOT_LOADED, .. } => {
-                Health::absent(self, remedy::EXPOSE_GPUS)
-            }
-            Self::TooLarge { .. } | Self::Malformed | Self::Call { code: abi::VERSION_MISMATCH, .. } => {
-                Health::broken(self, MATCH_VERSIONS)
-            }
-            Self::Address | Self::Call { code: abi::CONNECTION_NOT_VALID, .. } => {
-                Health::broken(self, CHECK_ENGINE)
-            }
-            Self::Call { .. } => {
-                Health::broken(self, "see what `dcgmi discovery -l` and the engine's log say")
-            }
+            Self::NoGpu
+            | Self::Call {
+                code: abi::NVML_NOT_LOADED,
+                ..
+            } => Health::absent(self, remedy::EXPOSE_GPUS),
+            Self::TooLarge { .. }
+            | Self::Malformed
+            | Self::Call {
+                code: abi::VERSION_MISMATCH,
+                ..
+            } => Health::broken(self, MATCH_VERSIONS),
+            Self::Address
+            | Self::Call {
+                code: abi::CONNECTION_NOT_VALID,
+                ..
+            } => Health::broken(self, CHECK_ENGINE),
+            Self::Call { .. } => Health::broken(
+                self,
+                "see what `dcgmi discovery -l` and the engine's log say",
+            ),
         }
     }
 }

@@ -65,8 +65,10 @@ impl Api {
     pub fn load(path: Option<&Path>) -> Result<Self, Error> {
         // SAFETY: the operator chose the library, and DCGM's initializers have no preconditions.
         let open = |path: &Path| unsafe { Library::new(path) };
-        let usual =
-            || open("libdcgm.so.4".as_ref()).or_else(|error| open("libdcgm.so.3".as_ref()).or(Err(error)));
+        let usual = || {
+            open("libdcgm.so.4".as_ref())
+                .or_else(|error| open("libdcgm.so.3".as_ref()).or(Err(error)))
+        };
         let library = path.map_or_else(usual, open).map_err(Error::Load)?;
         let api = Self::resolve(&library)?;
         std::mem::forget(library);
@@ -78,8 +80,16 @@ impl Api {
             return Ok(());
         }
         // SAFETY: it takes any code, and returns null or a static string.
-        let text = unsafe { (self.errorString)(code).as_ref().map(|text| CStr::from_ptr(text)) };
-        Err(Error::Call { call, code, text: text.unwrap_or(c"unknown error").to_string_lossy().into() })
+        let text = unsafe {
+            (self.errorString)(code)
+                .as_ref()
+                .map(|text| CStr::from_ptr(text))
+        };
+        Err(Error::Call {
+            call,
+            code,
+            text: text.unwrap_or(c"unknown error").to_string_lossy().into(),
+        })
     }
 }
 
@@ -106,27 +116,45 @@ impl Client {
             timeout_ms: CONNECT_TIMEOUT_MS,
             is_unix_socket: address.is_some_and(|address| address.contains('/')).into(),
         };
-        let address = address.map(CString::new).transpose().or(Err(Error::Address))?;
+        let address = address
+            .map(CString::new)
+            .transpose()
+            .or(Err(Error::Address))?;
         let mut engine = 0;
         // SAFETY: each pointer is to a local of the declared type, and the library is initialized first.
         unsafe {
             call!(api, dcgmInit())?;
             match &address {
-                Some(address) => call!(api, dcgmConnect_v2(address.as_ptr(), &mut params, &mut engine)),
+                Some(address) => call!(
+                    api,
+                    dcgmConnect_v2(address.as_ptr(), &mut params, &mut engine)
+                ),
                 None => call!(api, dcgmStartEmbedded(abi::AUTO_MODE, &mut engine)),
             }
             .inspect_err(|_| _ = (api.dcgmShutdown)())?;
         }
-        Ok(Self { api, engine, embedded: address.is_none() })
+        Ok(Self {
+            api,
+            engine,
+            embedded: address.is_none(),
+        })
     }
 
     pub fn gpus(&self) -> Result<Vec<Entity>, Error> {
         let mut ids = [0; abi::MAX_GPUS];
         let mut count = 0;
         // SAFETY: `ids` has the length that the header asks for.
-        unsafe { call!(self.api, dcgmGetAllSupportedDevices(self.engine, &mut ids, &mut count)) }?;
+        unsafe {
+            call!(
+                self.api,
+                dcgmGetAllSupportedDevices(self.engine, &mut ids, &mut count)
+            )
+        }?;
         let ids = first("dcgmGetAllSupportedDevices", &ids, count.into())?;
-        Ok(ids.iter().map(|&id| Entity { kind: abi::GPU, id }).collect())
+        Ok(ids
+            .iter()
+            .map(|&id| Entity { kind: abi::GPU, id })
+            .collect())
     }
 
     pub fn hierarchy(&self) -> Result<Vec<MigEntry>, Error> {
@@ -134,8 +162,18 @@ impl Client {
         let mut hierarchy: Hierarchy = unsafe { std::mem::zeroed() };
         hierarchy.version = abi::version::<Hierarchy>(2);
         // SAFETY: the version tells DCGM the struct's size.
-        unsafe { call!(self.api, dcgmGetGpuInstanceHierarchy(self.engine, &mut hierarchy)) }?;
-        first("dcgmGetGpuInstanceHierarchy", &hierarchy.entries, hierarchy.count.into()).map(Vec::from)
+        unsafe {
+            call!(
+                self.api,
+                dcgmGetGpuInstanceHierarchy(self.engine, &mut hierarchy)
+            )
+        }?;
+        first(
+            "dcgmGetGpuInstanceHierarchy",
+            &hierarchy.entries,
+            hierarchy.count.into(),
+        )
+        .map(Vec::from)
     }
 
     pub fn group(&self) -> Result<Group, Error> {
@@ -144,7 +182,12 @@ impl Client {
         unsafe {
             call!(
                 self.api,
-                dcgmGroupCreate(self.engine, abi::EMPTY_GROUP, unique_name().as_ptr(), &mut group)
+                dcgmGroupCreate(
+                    self.engine,
+                    abi::EMPTY_GROUP,
+                    unique_name().as_ptr(),
+                    &mut group
+                )
             )
         }?;
         Ok(Group(group))
@@ -152,7 +195,12 @@ impl Client {
 
     pub fn add(&self, group: Group, entity: Entity) -> Result<(), Error> {
         // SAFETY: it takes no pointer.
-        unsafe { call!(self.api, dcgmGroupAddEntity(self.engine, group.0, entity.kind, entity.id)) }
+        unsafe {
+            call!(
+                self.api,
+                dcgmGroupAddEntity(self.engine, group.0, entity.kind, entity.id)
+            )
+        }
     }
 
     pub fn field_group(&self, fields: &[u16]) -> Result<FieldGroup, Error> {
@@ -163,7 +211,13 @@ impl Client {
         unsafe {
             call!(
                 self.api,
-                dcgmFieldGroupCreate(self.engine, count, fields.as_ptr(), name.as_ptr(), &mut group)
+                dcgmFieldGroupCreate(
+                    self.engine,
+                    count,
+                    fields.as_ptr(),
+                    name.as_ptr(),
+                    &mut group
+                )
             )
         }?;
         Ok(FieldGroup(group))
@@ -180,12 +234,27 @@ impl Client {
         let period = i64::try_from(period.as_micros()).unwrap_or(i64::MAX);
         // SAFETY: it takes no pointer.
         unsafe {
-            call!(self.api, dcgmWatchFields(self.engine, group.0, fields.0, period, keep.as_secs_f64(), 0))
+            call!(
+                self.api,
+                dcgmWatchFields(
+                    self.engine,
+                    group.0,
+                    fields.0,
+                    period,
+                    keep.as_secs_f64(),
+                    0
+                )
+            )
         }
     }
 
     /// Returns an answer per entity and field, in any order.
-    pub fn latest(&self, entities: &[Entity], fields: &[u16], flags: u32) -> Result<Vec<FieldValue>, Error> {
+    pub fn latest(
+        &self,
+        entities: &[Entity],
+        fields: &[u16],
+        flags: u32,
+    ) -> Result<Vec<FieldValue>, Error> {
         let mut answers = Vec::new();
         for entities in entities.chunks(abi::MAX_GROUP) {
             let mut values = vec![ValueV2::EMPTY; entities.len() * fields.len()];
@@ -199,7 +268,15 @@ impl Client {
             unsafe {
                 call!(
                     self.api,
-                    dcgmEntitiesGetLatestValues(self.engine, entities, rows, fields, columns, flags, out)
+                    dcgmEntitiesGetLatestValues(
+                        self.engine,
+                        entities,
+                        rows,
+                        fields,
+                        columns,
+                        flags,
+                        out
+                    )
                 )
             }?;
             answers.extend(values.iter().map(ValueV2::answer));
@@ -208,7 +285,12 @@ impl Client {
     }
 
     /// Returns the values that the engine has kept from `stamp` on.
-    pub fn since(&self, group: Group, fields: FieldGroup, stamp: i64) -> Result<Vec<FieldValue>, Error> {
+    pub fn since(
+        &self,
+        group: Group,
+        fields: FieldGroup,
+        stamp: i64,
+    ) -> Result<Vec<FieldValue>, Error> {
         let mut answers = Vec::new();
         let mut next = 0;
         let out = (&raw mut answers).cast();
@@ -216,7 +298,15 @@ impl Client {
         unsafe {
             call!(
                 self.api,
-                dcgmGetValuesSince_v2(self.engine, group.0, fields.0, stamp, &mut next, collect, out)
+                dcgmGetValuesSince_v2(
+                    self.engine,
+                    group.0,
+                    fields.0,
+                    stamp,
+                    &mut next,
+                    collect,
+                    out
+                )
             )
         }?;
         Ok(answers)
@@ -232,7 +322,10 @@ unsafe extern "C" fn collect(
 ) -> i32 {
     // SAFETY: `Client::since` passes its vector, and does not touch it meanwhile.
     let answers = unsafe { &mut *out.cast::<Vec<FieldValue>>() };
-    for at in 0..usize::try_from(count).unwrap_or(0).min(MAX_VALUES - answers.len()) {
+    for at in 0..usize::try_from(count)
+        .unwrap_or(0)
+        .min(MAX_VALUES - answers.len())
+    {
         // SAFETY: DCGM passes `count` values.
         answers.push(unsafe { &*values.add(at) }.answer(Entity { kind, id }));
     }
@@ -241,7 +334,11 @@ unsafe extern "C" fn collect(
 
 impl Drop for Client {
     fn drop(&mut self) {
-        let close = if self.embedded { self.api.dcgmStopEmbedded } else { self.api.dcgmDisconnect };
+        let close = if self.embedded {
+            self.api.dcgmStopEmbedded
+        } else {
+            self.api.dcgmDisconnect
+        };
         // SAFETY: the handle is this client's, and is not used again.
         unsafe {
             close(self.engine);
@@ -251,8 +348,14 @@ impl Drop for Client {
 }
 
 fn first<'a, T>(call: &'static str, array: &'a [T], count: i64) -> Result<&'a [T], Error> {
-    let part = usize::try_from(count).ok().and_then(|count| array.get(..count));
-    part.ok_or(Error::TooLarge { call, count, room: array.len() })
+    let part = usize::try_from(count)
+        .ok()
+        .and_then(|count| array.get(..count));
+    part.ok_or(Error::TooLarge {
+        call,
+        count,
+        room: array.len(),
+    })
 }
 
 /// An engine refuses a name that any of its clients has in use.

@@ -69,10 +69,18 @@ pub const LINKS: Table = &[
 ];
 
 pub fn ids(tables: &[Table]) -> Vec<u16> {
-    tables.iter().copied().flatten().map(|&(id, ..)| id).collect()
+    tables
+        .iter()
+        .copied()
+        .flatten()
+        .map(|&(id, ..)| id)
+        .collect()
 }
 
 pub fn meaning(id: u16) -> Option<(Field, Unit)> {
-    let mut all = [BOARD, SLOWDOWNS, MEMORY, ACTIVITY, LINKS].into_iter().flatten();
-    all.find(|entry| entry.0 == id).map(|&(_, field, unit)| (field, unit))
+    let mut all = [BOARD, SLOWDOWNS, MEMORY, ACTIVITY, LINKS]
+        .into_iter()
+        .flatten();
+    all.find(|entry| entry.0 == id)
+        .map(|&(_, field, unit)| (field, unit))
 }

@@ -42,8 +42,8 @@ mod tests {
     #[test]
     fn a_value_is_new_whenever_its_timestamp_moves_either_way() {
         let mut freshness = Freshness::default();
-        let ages =
-            [50, 50, 50, 50, 60, 7].map(|stamp| freshness.age(&DeviceId::gpu("a"), Field::Power, stamp));
+        let ages = [50, 50, 50, 50, 60, 7]
+            .map(|stamp| freshness.age(&DeviceId::gpu("a"), Field::Power, stamp));
         assert_eq!(ages, [New, Repeated, Stale, Stale, New, New]);
     }
 }

@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use super::abi::{self, Entity, FieldValue, MigEntry, Value};
 use super::error::{Error, unless_refused};
 use super::ffi::Client;
-use super::fields::{CAPABILITY, DRIVER_VERSION, INDEX, MIG_ATTRIBUTES, MINOR, NAME, PCI_BUS_ID, UUID};
+use super::fields::{
+    CAPABILITY, DRIVER_VERSION, INDEX, MIG_ATTRIBUTES, MINOR, NAME, PCI_BUS_ID, UUID,
+};
 use crate::sample::{DeviceId, Gpu, MigInstance};
 use crate::source::device::mig_profile;
 
@@ -23,7 +25,10 @@ impl Listing {
         if gpus.is_empty() {
             return Err(Error::NoGpu);
         }
-        Ok(Self { gpus, mig: unless_refused(client.hierarchy())?.unwrap_or_default() })
+        Ok(Self {
+            gpus,
+            mig: unless_refused(client.hierarchy())?.unwrap_or_default(),
+        })
     }
 
     fn children(&self, parent: Entity) -> impl Iterator<Item = &MigEntry> {
@@ -41,39 +46,74 @@ pub struct Layout {
 
 impl Layout {
     pub fn of(client: &Client, listing: &Listing) -> Result<Self, Error> {
-        let of_gpus = [UUID, NAME, INDEX, MINOR, PCI_BUS_ID, CAPABILITY, MIG_ATTRIBUTES, DRIVER_VERSION];
+        let of_gpus = [
+            UUID,
+            NAME,
+            INDEX,
+            MINOR,
+            PCI_BUS_ID,
+            CAPABILITY,
+            MIG_ATTRIBUTES,
+            DRIVER_VERSION,
+        ];
         let mig: Vec<_> = listing.mig.iter().map(|entry| entry.entity).collect();
         let mut answers = client.latest(&listing.gpus, &of_gpus, abi::LIVE_DATA)?;
         answers.extend(client.latest(&mig, &[UUID, NAME], abi::LIVE_DATA)?);
         let attributes = Attributes(answers);
         let mut layout = Self::default();
         for &entity in &listing.gpus {
-            let Some(mut gpu) = attributes.gpu(entity) else { continue };
+            let Some(mut gpu) = attributes.gpu(entity) else {
+                continue;
+            };
             layout.devices.insert(entity, DeviceId::gpu(&gpu.uuid));
             for entry in listing.children(entity) {
-                let Some(instance) = attributes.instance(entry, listing) else { continue };
-                let device = DeviceId { uuid: gpu.uuid.clone(), instance: Some(instance.id) };
+                let Some(instance) = attributes.instance(entry, listing) else {
+                    continue;
+                };
+                let device = DeviceId {
+                    uuid: gpu.uuid.clone(),
+                    instance: Some(instance.id),
+                };
                 let family = listing.children(entry.entity).chain([entry]);
-                layout.devices.extend(family.map(|entry| (entry.entity, device.clone())));
+                layout
+                    .devices
+                    .extend(family.map(|entry| (entry.entity, device.clone())));
                 gpu.instances.push(instance);
             }
             gpu.instances.sort_by_key(|instance| instance.id);
             layout.gpus.push(gpu);
         }
-        if layout.gpus.is_empty() && attributes.0.iter().any(|answer| answer.value == Value::Malformed) {
+        if layout.gpus.is_empty()
+            && attributes
+                .0
+                .iter()
+                .any(|answer| answer.value == Value::Malformed)
+        {
             return Err(Error::Malformed);
         }
         Ok(layout)
     }
 
     pub fn entities(&self, kind: u32) -> Vec<Entity> {
-        self.devices.keys().copied().filter(|entity| entity.kind == kind).collect()
+        self.devices
+            .keys()
+            .copied()
+            .filter(|entity| entity.kind == kind)
+            .collect()
     }
 
     /// Returns the GPUs that have no MIG instance.
     pub fn whole_gpus(&self) -> Vec<Entity> {
-        let is_whole = |uuid: &str| self.gpus.iter().any(|gpu| gpu.uuid == uuid && gpu.instances.is_empty());
-        self.devices.iter().filter(|(_, device)| is_whole(&device.uuid)).map(|(&entity, _)| entity).collect()
+        let is_whole = |uuid: &str| {
+            self.gpus
+                .iter()
+                .any(|gpu| gpu.uuid == uuid && gpu.instances.is_empty())
+        };
+        self.devices
+            .iter()
+            .filter(|(_, device)| is_whole(&device.uuid))
+            .map(|(&entity, _)| entity)
+            .collect()
     }
 }
 
@@ -88,7 +128,9 @@ impl Attributes {
             driver_version: self.text(entity, DRIVER_VERSION),
             pci_bus_id: self.text(entity, PCI_BUS_ID),
             minor: self.number(entity, MINOR),
-            compute_capability: self.number(entity, CAPABILITY).map(|packed| [packed >> 16, packed & 0xffff]),
+            compute_capability: self
+                .number(entity, CAPABILITY)
+                .map(|packed| [packed >> 16, packed & 0xffff]),
             instances: Vec::new(),
         })
     }
@@ -103,8 +145,14 @@ impl Attributes {
         };
         (!children.is_empty()).then(|| MigInstance {
             id: entry.instance,
-            uuids: children.iter().filter_map(|child| self.text(child.entity, UUID)).collect(),
-            profile: self.text(entry.entity, NAME).as_deref().and_then(mig_profile),
+            uuids: children
+                .iter()
+                .filter_map(|child| self.text(child.entity, UUID))
+                .collect(),
+            profile: self
+                .text(entry.entity, NAME)
+                .as_deref()
+                .and_then(mig_profile),
             sms,
         })
     }
@@ -118,11 +166,19 @@ impl Attributes {
     }
 
     fn text(&self, entity: Entity, field: u16) -> Option<String> {
-        if let Value::Text(text) = self.value(entity, field)? { Some(text.clone()) } else { None }
+        if let Value::Text(text) = self.value(entity, field)? {
+            Some(text.clone())
+        } else {
+            None
+        }
     }
 
     fn number(&self, entity: Entity, field: u16) -> Option<u32> {
-        let &Value::Number(number) = self.value(entity, field)? else { return None };
-        (0.0..=u32::MAX.into()).contains(&number).then_some(number as u32)
+        let &Value::Number(number) = self.value(entity, field)? else {
+            return None;
+        };
+        (0.0..=u32::MAX.into())
+            .contains(&number)
+            .then_some(number as u32)
     }
 }

@@ -30,10 +30,14 @@ fn run(context: &Context) {
         let mut ticker = Ticker::new(interval);
         while ticker.wait(&context.gate) {
             let late = || inventory.fail(error::engine_hangs());
-            let outcome = with_watchdog(round_timeout(interval) * 5, late, || reader.connect_if_due())
-                .and_then(|()| with_watchdog(round_timeout(interval), late, || reader.round()));
+            let outcome = with_watchdog(round_timeout(interval) * 5, late, || {
+                reader.connect_if_due()
+            })
+            .and_then(|()| with_watchdog(round_timeout(interval), late, || reader.round()));
             if let Err(error) = outcome {
-                error.rejection().inspect(|&reason| context.reject(Source::Dcgm, reason));
+                error
+                    .rejection()
+                    .inspect(|&reason| context.reject(Source::Dcgm, reason));
                 inventory.fail(error.health());
                 reader.disconnect();
             }

@@ -56,7 +56,9 @@ impl<'a> Reader<'a> {
     pub fn disconnect(&mut self) {
         self.connection = None;
         self.wants_reconnection = false;
-        self.gpus_with_xid.values_mut().for_each(|recent| *recent = false);
+        self.gpus_with_xid
+            .values_mut()
+            .for_each(|recent| *recent = false);
     }
 
     /// Disconnects for a pause, after which the connection is made at once.
@@ -66,18 +68,31 @@ impl<'a> Reader<'a> {
     }
 
     pub fn connect_if_due(&mut self) -> Result<(), Error> {
-        let resliced = self.connection.as_ref().map_or(Ok(false), Connection::has_changed)?;
+        let resliced = self
+            .connection
+            .as_ref()
+            .map_or(Ok(false), Connection::has_changed)?;
         let wanted = self.connection.is_none() || self.wants_reconnection;
-        if !self.backoff.due(wanted, self.inventory.max_backoff_rounds()) && !resliced {
+        if !self
+            .backoff
+            .due(wanted, self.inventory.max_backoff_rounds())
+            && !resliced
+        {
             return Ok(());
         }
         self.disconnect();
-        let api = self.api.map_or_else(|| Api::load(self.context.settings.dcgm.library.as_deref()), Ok)?;
+        let api = self.api.map_or_else(
+            || Api::load(self.context.settings.dcgm.library.as_deref()),
+            Ok,
+        )?;
         self.api = Some(api);
         let connection = Connection::open(api, self.context)?;
         let layout = &connection.layout;
         let listed = connection.listing.gpus.len();
-        layout.gpus.iter().for_each(|gpu| self.inventory.register(gpu.clone(), listed));
+        layout
+            .gpus
+            .iter()
+            .for_each(|gpu| self.inventory.register(gpu.clone(), listed));
         self.inventory.publish();
         let known: BTreeSet<_> = self.context.gpus().iter().flat_map(Gpu::devices).collect();
         self.freshness.retain(|device| known.contains(device));
@@ -87,7 +102,9 @@ impl<'a> Reader<'a> {
     }
 
     pub fn round(&mut self) -> Result<(), Error> {
-        let Some(connection) = self.connection.take() else { return Ok(()) };
+        let Some(connection) = self.connection.take() else {
+            return Ok(());
+        };
         let outcome = self.read(&connection);
         self.connection = Some(connection);
         outcome
@@ -111,7 +128,9 @@ impl<'a> Reader<'a> {
             return Ok(());
         }
         let gathered = self.gather(answers, &connection.layout)?;
-        for (device, Gathered { values, .. }) in gathered.iter().filter(|(_, gathered)| gathered.any_new) {
+        for (device, Gathered { values, .. }) in
+            gathered.iter().filter(|(_, gathered)| gathered.any_new)
+        {
             self.send(device, values.clone());
         }
         self.update_health(connection, &gathered);
@@ -126,13 +145,21 @@ impl<'a> Reader<'a> {
     ) -> Result<BTreeMap<DeviceId, Gathered>, Error> {
         let mut all = BTreeMap::<_, Gathered>::new();
         let mut malformed = false;
-        for FieldValue { entity, field, stamp, value } in answers {
+        for FieldValue {
+            entity,
+            field,
+            stamp,
+            value,
+        } in answers
+        {
             match (layout.devices.get(&entity), fields::meaning(field), value) {
                 (Some(device), Some((field, unit)), Value::Number(raw)) => {
                     let age = self.freshness.age(device, field, stamp);
                     if age != Age::Stale {
                         let gathered = all.entry(device.clone()).or_default();
-                        gathered.values.insert(field, device::trimmed(field, unit.to_base(raw)));
+                        gathered
+                            .values
+                            .insert(field, device::trimmed(field, unit.to_base(raw)));
                         gathered.any_new |= age == Age::New;
                     }
                 }
@@ -145,14 +172,21 @@ impl<'a> Reader<'a> {
         } else if malformed {
             self.context.reject(Source::Dcgm, Rejection::Malformed);
         }
-        all.iter_mut().for_each(|(device, gathered)| self.drop_false_zeros(device, &mut gathered.values));
+        all.iter_mut()
+            .for_each(|(device, gathered)| self.drop_false_zeros(device, &mut gathered.values));
         Ok(all)
     }
 
     /// Connecting again need not revive a host engine's counters, so a busy GPU's zeros stay suspect.
     fn drop_false_zeros(&self, device: &DeviceId, values: &mut Values) {
-        let busy = values.get(&Field::Utilization).is_some_and(|&utilization| utilization > 0.0);
-        if self.gpus_with_xid.get(&device.uuid).is_some_and(|&recent| recent || busy) {
+        let busy = values
+            .get(&Field::Utilization)
+            .is_some_and(|&utilization| utilization > 0.0);
+        if self
+            .gpus_with_xid
+            .get(&device.uuid)
+            .is_some_and(|&recent| recent || busy)
+        {
             device::drop_gpm_if_zero(values);
         }
     }
@@ -162,13 +196,23 @@ impl<'a> Reader<'a> {
         let interval = self.context.settings.interval;
         let last = self.last_sent.insert(device.clone(), Instant::now());
         let seconds = last.map_or(0.0, |last| last.elapsed().min(interval * 2).as_secs_f64());
-        let reading = Reading { source: Source::Dcgm, device: device.clone(), seconds, values, pids: None };
+        let reading = Reading {
+            source: Source::Dcgm,
+            device: device.clone(),
+            seconds,
+            values,
+            pids: None,
+        };
         self.context.send(Event::Reading(reading));
     }
 
     fn update_health(&mut self, connection: &Connection, gathered: &BTreeMap<DeviceId, Gathered>) {
         let gpus = &connection.layout.gpus;
-        let is_profiled = |id| gathered.get(&id).is_some_and(|own| own.values.contains_key(&Field::SmActive));
+        let is_profiled = |id| {
+            gathered
+                .get(&id)
+                .is_some_and(|own| own.values.contains_key(&Field::SmActive))
+        };
         for uuid in self.inventory.uuids() {
             let health = match gpus.iter().find(|gpu| gpu.uuid == uuid) {
                 None => remedy::gpu_missing(),

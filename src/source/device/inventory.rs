@@ -26,7 +26,11 @@ struct State {
 
 impl Inventory {
     pub fn new(context: Context, source: Source) -> Self {
-        Self { context, source, state: Mutex::default() }
+        Self {
+            context,
+            source,
+            state: Mutex::default(),
+        }
     }
 
     /// Adds or updates one of the `listed` GPUs that the driver has now. [`Self::publish`] sends it.
@@ -36,9 +40,15 @@ impl Inventory {
             state.unattributed = None;
         }
         let replaced = |known: &Gpu| gpu.pci_bus_id.is_some() && known.pci_bus_id == gpu.pci_bus_id;
-        state.gpus.retain(|uuid, known| *uuid == gpu.uuid || !replaced(known));
+        state
+            .gpus
+            .retain(|uuid, known| *uuid == gpu.uuid || !replaced(known));
         // The driver closes the gap that a lost GPU leaves. The others keep their labels.
-        if let Some(known) = state.gpus.get(&gpu.uuid).filter(|_| listed < state.gpus.len()) {
+        if let Some(known) = state
+            .gpus
+            .get(&gpu.uuid)
+            .filter(|_| listed < state.gpus.len())
+        {
             gpu.index = known.index;
         }
         state.gpus.insert(gpu.uuid.clone(), gpu);
@@ -55,7 +65,11 @@ impl Inventory {
     /// Returns the most rounds between attempts to reopen the library. That interrupts the GPUs
     /// that work, so it may get rare while there are any.
     pub fn max_backoff_rounds(&self) -> u32 {
-        if self.state().health.values().any(Health::is_up) { u32::MAX } else { super::SLOW_ROUNDS }
+        if self.state().health.values().any(Health::is_up) {
+            u32::MAX
+        } else {
+            super::SLOW_ROUNDS
+        }
     }
 
     pub fn set(&self, uuid: &str, health: Health) {
@@ -79,7 +93,11 @@ impl Inventory {
                 }
                 other => other,
             };
-            state.health = state.gpus.keys().map(|uuid| (uuid.clone(), health.clone())).collect();
+            state.health = state
+                .gpus
+                .keys()
+                .map(|uuid| (uuid.clone(), health.clone()))
+                .collect();
             state.unattributed = state.gpus.is_empty().then_some(health);
         });
     }
@@ -95,7 +113,8 @@ impl Inventory {
         let statuses = state.statuses(&gpus);
         for (device, health) in statuses.iter().rev() {
             if state.sent_health.get(device) != Some(health) {
-                self.context.status(self.source, device.as_ref(), health.clone());
+                self.context
+                    .status(self.source, device.as_ref(), health.clone());
             }
         }
         state.sent_gpus = gpus;
@@ -109,23 +128,40 @@ impl Inventory {
 
 impl State {
     fn statuses(&self, gpus: &[Gpu]) -> BTreeMap<Option<DeviceId>, Health> {
-        let judged: Vec<_> = gpus.iter().filter_map(|gpu| Some((gpu, self.health.get(&gpu.uuid)?))).collect();
-        let devices =
-            judged.iter().flat_map(|&(gpu, health)| gpu.devices().map(|id| (Some(id), health.clone())));
-        devices.chain(self.overall(&judged).map(|health| (None, health))).collect()
+        let judged: Vec<_> = gpus
+            .iter()
+            .filter_map(|gpu| Some((gpu, self.health.get(&gpu.uuid)?)))
+            .collect();
+        let devices = judged
+            .iter()
+            .flat_map(|&(gpu, health)| gpu.devices().map(|id| (Some(id), health.clone())));
+        devices
+            .chain(self.overall(&judged).map(|health| (None, health)))
+            .collect()
     }
 
     fn overall(&self, judged: &[(&Gpu, &Health)]) -> Option<Health> {
-        let worst = judged.iter().min_by_key(|(_, health)| (health.is_up(), **health == Health::Up));
-        let Some(&(gpu, worst)) = worst else { return self.unattributed.clone() };
+        let worst = judged
+            .iter()
+            .min_by_key(|(_, health)| (health.is_up(), **health == Health::Up));
+        let Some(&(gpu, worst)) = worst else {
+            return self.unattributed.clone();
+        };
         if !judged.iter().any(|(_, health)| health.is_up()) {
             return Some(worst.clone());
         }
-        Some(match (worst.problem(), self.unattributed.as_ref().and_then(Health::problem)) {
-            (Some(_), _) if judged.iter().all(|&(_, health)| health == worst) => worst.clone(),
-            (Some((reason, remedy)), _) => Health::degraded(format!("GPU {}: {reason}", gpu.index), remedy),
-            (None, Some((reason, remedy))) => Health::degraded(reason, remedy),
-            (None, None) => Health::Up,
-        })
+        Some(
+            match (
+                worst.problem(),
+                self.unattributed.as_ref().and_then(Health::problem),
+            ) {
+                (Some(_), _) if judged.iter().all(|&(_, health)| health == worst) => worst.clone(),
+                (Some((reason, remedy)), _) => {
+                    Health::degraded(format!("GPU {}: {reason}", gpu.index), remedy)
+                }
+                (None, Some((reason, remedy))) => Health::degraded(reason, remedy),
+                (None, None) => Health::Up,
+            },
+        )
     }
 }

@@ -14,7 +14,9 @@ pub use values::{Unit, Values, drop_gpm_if_zero, is_activity, trimmed};
 
 pub fn spawn(name: String, work: impl FnOnce() + Send + 'static) -> Option<JoinHandle<()>> {
     let spawned = thread::Builder::new().name(name).spawn(work);
-    spawned.inspect_err(|error| tracing::error!(%error, "cannot start a thread")).ok()
+    spawned
+        .inspect_err(|error| tracing::error!(%error, "cannot start a thread"))
+        .ok()
 }
 
 /// Returns the GPU instance's profile in a MIG device's name: `1g.10gb` in `NVIDIA H100 MIG
@@ -26,7 +28,10 @@ pub fn mig_profile(name: &str) -> Option<String> {
 }
 
 pub fn unix_now() -> f64 {
-    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64()
+    SystemTime::UNIX_EPOCH
+        .elapsed()
+        .unwrap_or_default()
+        .as_secs_f64()
 }
 
 #[cfg(test)]
@@ -35,8 +40,14 @@ mod tests {
 
     #[test]
     fn a_profile_is_the_gpu_instances() {
-        assert_eq!(mig_profile("NVIDIA H100 80GB HBM3 MIG 1g.10gb+me").unwrap(), "1g.10gb+me");
-        assert_eq!(mig_profile("NVIDIA H200 MIG 1c.3g.71gb").unwrap(), "3g.71gb");
+        assert_eq!(
+            mig_profile("NVIDIA H100 80GB HBM3 MIG 1g.10gb+me").unwrap(),
+            "1g.10gb+me"
+        );
+        assert_eq!(
+            mig_profile("NVIDIA H200 MIG 1c.3g.71gb").unwrap(),
+            "3g.71gb"
+        );
         assert_eq!(mig_profile("NVIDIA H200"), None);
     }
 }

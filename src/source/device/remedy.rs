@@ -4,7 +4,8 @@ use crate::sample::Health;
 
 pub const CHECK_GPU: &str =
     "look for XIDs in the kernel log; to reset the GPU, run `hopper-exporter pause` first";
-pub const EXPOSE_GPUS: &str = "in a container, use the NVIDIA runtime with NVIDIA_VISIBLE_DEVICES=all";
+pub const EXPOSE_GPUS: &str =
+    "in a container, use the NVIDIA runtime with NVIDIA_VISIBLE_DEVICES=all";
 
 pub fn gpu_missing() -> Health {
     Health::broken("the driver no longer gives access to this GPU", CHECK_GPU)

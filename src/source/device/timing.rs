@@ -16,7 +16,11 @@ pub fn round_timeout(interval: Duration) -> Duration {
 
 /// Runs `work` here, and `late` on another thread if `work` outlasts `timeout`. A call into the driver
 /// cannot be cancelled, so reporting it is all there is to do.
-pub fn with_watchdog<T>(timeout: Duration, late: impl FnOnce() + Send, work: impl FnOnce() -> T) -> T {
+pub fn with_watchdog<T>(
+    timeout: Duration,
+    late: impl FnOnce() + Send,
+    work: impl FnOnce() -> T,
+) -> T {
     let (working, ended) = mpsc::channel::<()>();
     thread::scope(|scope| {
         scope.spawn(move || {
@@ -37,7 +41,10 @@ pub struct Ticker {
 
 impl Ticker {
     pub fn new(interval: Duration) -> Self {
-        Self { interval, next: Instant::now() }
+        Self {
+            interval,
+            next: Instant::now(),
+        }
     }
 
     /// Waits for the next round, which at first is now. Returns false at a pause or a stop.
@@ -68,7 +75,10 @@ impl Backoff {
         }
         let due = wanted && self.waited >= self.wait.min(max_wait);
         if due {
-            *self = Self { wait: (self.wait * 2).clamp(2, Self::MAX_WAIT), waited: 0 };
+            *self = Self {
+                wait: (self.wait * 2).clamp(2, Self::MAX_WAIT),
+                waited: 0,
+            };
         }
         due
     }
@@ -79,13 +89,18 @@ mod tests {
     use super::*;
 
     fn attempts(backoff: &mut Backoff, rounds: u32, max_wait: u32) -> Vec<u32> {
-        (0..rounds).filter(|_| backoff.due(true, max_wait)).collect()
+        (0..rounds)
+            .filter(|_| backoff.due(true, max_wait))
+            .collect()
     }
 
     #[test]
     fn attempts_thin_out_and_a_quiet_spell_forgives() {
         let mut backoff = Backoff::default();
-        assert_eq!(attempts(&mut backoff, 200, u32::MAX), [0, 2, 6, 14, 30, 62, 126, 190]);
+        assert_eq!(
+            attempts(&mut backoff, 200, u32::MAX),
+            [0, 2, 6, 14, 30, 62, 126, 190]
+        );
         assert!((0..130).all(|_| !backoff.due(false, u32::MAX)));
         assert_eq!(attempts(&mut backoff, 16, 4), [0, 2, 6, 10, 14]);
     }
@@ -93,9 +108,16 @@ mod tests {
     #[test]
     fn only_late_work_is_reported() {
         let (report, reported) = mpsc::channel();
-        with_watchdog(Duration::from_secs(600), || report.send("early").unwrap(), || ());
-        let first =
-            with_watchdog(Duration::ZERO, || report.send("late").unwrap(), || reported.recv().unwrap());
+        with_watchdog(
+            Duration::from_secs(600),
+            || report.send("early").unwrap(),
+            || (),
+        );
+        let first = with_watchdog(
+            Duration::ZERO,
+            || report.send("late").unwrap(),
+            || reported.recv().unwrap(),
+        );
         assert_eq!(first, "late");
     }
 }

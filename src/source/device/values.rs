@@ -33,17 +33,27 @@ impl Unit {
 /// Returns whether the field is one of GPM's ratios.
 pub fn is_activity(field: Field) -> bool {
     use Field::*;
-    matches!(field, EngineActive | SmActive | SmOccupancy | TensorActive | DramActive)
+    matches!(
+        field,
+        EngineActive | SmActive | SmOccupancy | TensorActive | DramActive
+    )
 }
 
 fn is_link(field: Field) -> bool {
     use Field::*;
-    matches!(field, PcieTransmit | PcieReceive | NvlinkTransmit | NvlinkReceive)
+    matches!(
+        field,
+        PcieTransmit | PcieReceive | NvlinkTransmit | NvlinkReceive
+    )
 }
 
 /// Takes GPM's rounding off a ratio. Anything further out is left for the store to drop and count.
 pub fn trimmed(field: Field, value: f64) -> f64 {
-    if is_activity(field) && (1.0..=1.02).contains(&value) { 1.0 } else { value }
+    if is_activity(field) && (1.0..=1.02).contains(&value) {
+        1.0
+    } else {
+        value
+    }
 }
 
 /// Drops GPM's values if they are all zero. An XID can stop a GPU's counters, which then read as an
@@ -51,8 +61,17 @@ pub fn trimmed(field: Field, value: f64) -> f64 {
 pub fn drop_gpm_if_zero(values: &mut Values) {
     let is_gpm = |field| is_activity(field) || is_link(field);
     let activity_known = values.keys().any(|&field| is_activity(field));
-    let telling = |field| if activity_known { is_activity(field) } else { is_link(field) };
-    if values.iter().all(|(&field, &value)| !telling(field) || value == 0.0) {
+    let telling = |field| {
+        if activity_known {
+            is_activity(field)
+        } else {
+            is_link(field)
+        }
+    };
+    if values
+        .iter()
+        .all(|(&field, &value)| !telling(field) || value == 0.0)
+    {
         values.retain(|&field, _| !is_gpm(field));
     }
 }

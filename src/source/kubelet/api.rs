@@ -30,7 +30,9 @@ impl ApiError {
     pub fn remedy(&self) -> &'static str {
         match self {
             Self::NoAddress => "Set kubernetes.api_server, or leave kubernetes.node_name empty.",
-            Self::Account { .. } | Self::Status(401) => "Mount a valid service account token in the pod.",
+            Self::Account { .. } | Self::Status(401) => {
+                "Mount a valid service account token in the pod."
+            }
             Self::Status(403) => "Let the service account list and watch pods and resourceslices.",
             _ => "Check that the API server is well, and that the pod may reach it.",
         }
@@ -54,7 +56,11 @@ impl From<std::io::Error> for ApiError {
 
 impl From<serde_json::Error> for ApiError {
     fn from(error: serde_json::Error) -> Self {
-        if error.is_io() { Self::Connection(error.to_string()) } else { Self::Malformed(error.to_string()) }
+        if error.is_io() {
+            Self::Connection(error.to_string())
+        } else {
+            Self::Malformed(error.to_string())
+        }
     }
 }
 
@@ -86,7 +92,11 @@ impl Api {
         query: &[(&str, &str)],
         timeout: Duration,
     ) -> Result<impl BufRead + use<>, ApiError> {
-        let address = self.address.as_deref().ok_or(ApiError::NoAddress)?.trim_end_matches('/');
+        let address = self
+            .address
+            .as_deref()
+            .ok_or(ApiError::NoAddress)?
+            .trim_end_matches('/');
         let mut config = ureq::Agent::config_builder()
             .user_agent(concat!("hopper-exporter/", env!("CARGO_PKG_VERSION")))
             .proxy(None)
@@ -101,10 +111,16 @@ impl Api {
         let mut request = config.build().new_agent().get(format!("{address}{path}"));
         if secure {
             // The token is read each time, because the kubelet rotates it.
-            request = request.header("Authorization", format!("Bearer {}", self.read("token")?.trim()));
+            request = request.header(
+                "Authorization",
+                format!("Bearer {}", self.read("token")?.trim()),
+            );
         }
         let node = format!("spec.nodeName={}", self.node);
-        let response = request.query("fieldSelector", node).query_pairs(query.iter().copied()).call()?;
+        let response = request
+            .query("fieldSelector", node)
+            .query_pairs(query.iter().copied())
+            .call()?;
         match response.status().as_u16() {
             200 => Ok(BufReader::new(response.into_body().into_reader())),
             other => Err(ApiError::Status(other)),
@@ -121,20 +137,32 @@ impl Api {
             .collect();
         if certificates.is_empty() {
             let reason = "it holds no PEM certificate".into();
-            return Err(ApiError::Account { path: self.account.join("ca.crt"), reason });
+            return Err(ApiError::Account {
+                path: self.account.join("ca.crt"),
+                reason,
+            });
         }
-        Ok(crate::crypto::client().root_certs(RootCerts::new_with_certs(&certificates)).build())
+        Ok(crate::crypto::client()
+            .root_certs(RootCerts::new_with_certs(&certificates))
+            .build())
     }
 
     fn read(&self, name: &str) -> Result<String, ApiError> {
         let path = self.account.join(name);
-        std::fs::read_to_string(&path).map_err(|error| ApiError::Account { path, reason: error.to_string() })
+        std::fs::read_to_string(&path).map_err(|error| ApiError::Account {
+            path,
+            reason: error.to_string(),
+        })
     }
 }
 
 fn cluster_address(host: &str, port: Option<&str>) -> String {
     let port = port.unwrap_or("443");
-    if host.contains(':') { format!("https://[{host}]:{port}") } else { format!("https://{host}:{port}") }
+    if host.contains(':') {
+        format!("https://[{host}]:{port}")
+    } else {
+        format!("https://{host}:{port}")
+    }
 }
 
 #[cfg(test)]

@@ -20,13 +20,19 @@ impl From<Option<DeviceId>> for Lookup {
 
 pub fn look_up(id: &str, gpus: &[Gpu]) -> Lookup {
     // A shared device is `ID::3` with NVIDIA's plugin and `ID/vgpu3` with GKE's.
-    let id = id.split_once("::").or_else(|| id.split_once("/vgpu")).map_or(id, |(device, _)| device);
+    let id = id
+        .split_once("::")
+        .or_else(|| id.split_once("/vgpu"))
+        .map_or(id, |(device, _)| device);
     if id.starts_with("GPU-") || id.starts_with("MIG-") {
         return by_uuid(id, gpus).into();
     }
-    let Some((minor, instance)) = gke_parts(id) else { return Lookup::NotAGpu };
+    let Some((minor, instance)) = gke_parts(id) else {
+        return Lookup::NotAGpu;
+    };
     let gpu = gpus.iter().find(|gpu| gpu.minor == Some(minor));
-    gpu.and_then(|gpu| gpu.devices().find(|device| device.instance == instance)).into()
+    gpu.and_then(|gpu| gpu.devices().find(|device| device.instance == instance))
+        .into()
 }
 
 pub fn by_uuid(uuid: &str, gpus: &[Gpu]) -> Option<DeviceId> {
@@ -49,10 +55,19 @@ mod tests {
 
     #[test]
     fn each_form_of_id_finds_its_device() {
-        let instance = MigInstance { id: 7, uuids: vec!["MIG-c".into()], ..Default::default() };
+        let instance = MigInstance {
+            id: 7,
+            uuids: vec!["MIG-c".into()],
+            ..Default::default()
+        };
         // Minor numbers need not follow the driver's order.
         let gpus = [
-            Gpu { index: 0, minor: Some(1), uuid: "GPU-a".into(), ..Default::default() },
+            Gpu {
+                index: 0,
+                minor: Some(1),
+                uuid: "GPU-a".into(),
+                ..Default::default()
+            },
             Gpu {
                 index: 1,
                 minor: Some(0),
@@ -66,12 +81,40 @@ mod tests {
                 assert_eq!(look_up(id, &gpus), expected, "{id}");
             }
         };
-        check(&["GPU-a", "GPU-a::12", "nvidia1", "nvidia1/vgpu3"], Lookup::Found(DeviceId::gpu("GPU-a")));
+        check(
+            &["GPU-a", "GPU-a::12", "nvidia1", "nvidia1/vgpu3"],
+            Lookup::Found(DeviceId::gpu("GPU-a")),
+        );
         check(
             &["MIG-c", "MIG-c::0", "nvidia0/gi7", "nvidia0/gi7/vgpu1"],
-            Lookup::Found(DeviceId { uuid: "GPU-b".into(), instance: Some(7) }),
+            Lookup::Found(DeviceId {
+                uuid: "GPU-b".into(),
+                instance: Some(7),
+            }),
         );
-        check(&["GPU-z", "GPU-", "MIG-z::1", "nvidia2", "nvidia0/gi8", "nvidia1/gi7"], Lookup::Unknown);
-        check(&["", "0", "a", "::", "0000:3b:00.2", "nvidia", "nvidiactl", "nvidia0/gi"], Lookup::NotAGpu);
+        check(
+            &[
+                "GPU-z",
+                "GPU-",
+                "MIG-z::1",
+                "nvidia2",
+                "nvidia0/gi8",
+                "nvidia1/gi7",
+            ],
+            Lookup::Unknown,
+        );
+        check(
+            &[
+                "",
+                "0",
+                "a",
+                "::",
+                "0000:3b:00.2",
+                "nvidia",
+                "nvidiactl",
+                "nvidia0/gi",
+            ],
+            Lookup::NotAGpu,
+        );
     }
 }

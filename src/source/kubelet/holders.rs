@@ -57,7 +57,10 @@ impl Attribution {
     }
 
     pub async fn holders(&mut self, pods: Vec<PodResources>) -> (Vec<Holder>, Health) {
-        let mut round = Round { gpus: self.context.gpus(), ..Round::default() };
+        let mut round = Round {
+            gpus: self.context.gpus(),
+            ..Round::default()
+        };
         // With no GPU there is nothing to hold, and the status of NVML or DCGM says why.
         if !round.gpus.is_empty() {
             for pod in pods {
@@ -68,7 +71,10 @@ impl Attribution {
             }
         }
         self.known = round.known;
-        (round.holders.into_iter().collect(), round.problem.unwrap_or(Health::Up))
+        (
+            round.holders.into_iter().collect(),
+            round.problem.unwrap_or(Health::Up),
+        )
     }
 
     async fn add(&mut self, key: &Key, container: &Container, round: &mut Round) {
@@ -76,10 +82,19 @@ impl Attribution {
         if devices.is_empty() && unknown.is_none() {
             return;
         }
-        if [&key.0, &key.1, &container.name].iter().any(|name| !(1..=MAX_NAME_BYTES).contains(&name.len())) {
-            return self.reject(Rejection::Malformed, "a pod with an empty or overlong name", round);
+        if [&key.0, &key.1, &container.name]
+            .iter()
+            .any(|name| !(1..=MAX_NAME_BYTES).contains(&name.len()))
+        {
+            return self.reject(
+                Rejection::Malformed,
+                "a pod with an empty or overlong name",
+                round,
+            );
         }
-        let Some(pod) = self.identify(key, round).await else { return };
+        let Some(pod) = self.identify(key, round).await else {
+            return;
+        };
         if let Some(id) = unknown {
             round.note(&Health::degraded(
                 format!("pod {}/{} holds {id:.100}, which matches no GPU or MIG instance", key.0, key.1),
@@ -88,9 +103,17 @@ impl Attribution {
         }
         for device in devices {
             if round.holders.len() == MAX_HOLDERS {
-                return self.reject(Rejection::TooManySeries, &format!("over {MAX_HOLDERS} holders"), round);
+                return self.reject(
+                    Rejection::TooManySeries,
+                    &format!("over {MAX_HOLDERS} holders"),
+                    round,
+                );
             }
-            round.holders.insert(Holder { device, pod: pod.clone(), container: container.name.clone() });
+            round.holders.insert(Holder {
+                device,
+                pod: pod.clone(),
+                container: container.name.clone(),
+            });
         }
     }
 
@@ -141,7 +164,9 @@ impl Attribution {
             round.note(&pods.health);
             reported = pods.objects.get(key).map(PodObject::running);
         }
-        let pod = reported.or_else(|| self.known.remove(key)).unwrap_or_else(|| Some(pod::from_name(key)));
+        let pod = reported
+            .or_else(|| self.known.remove(key))
+            .unwrap_or_else(|| Some(pod::from_name(key)));
         round.known.insert(key.clone(), pod.clone());
         pod
     }
@@ -151,6 +176,9 @@ impl Attribution {
         if round.rejected.insert(reason) {
             self.context.reject(Source::Kubelet, reason);
         }
-        round.note(&Health::degraded(format!("the kubelet lists {what}"), "Check the kubelet's log."));
+        round.note(&Health::degraded(
+            format!("the kubelet lists {what}"),
+            "Check the kubelet's log.",
+        ));
     }
 }

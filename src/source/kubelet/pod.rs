@@ -16,8 +16,10 @@ const OUTER_CONTROLLERS: [(&str, &str); 4] = [
     ("jobset.sigs.k8s.io/jobset-name", "JobSet"),
 ];
 /// These name a ReplicaSet after themselves and the hash in this label.
-const REPLICA_SET_OWNERS: [(&str, &str); 2] =
-    [("pod-template-hash", "Deployment"), ("rollouts-pod-template-hash", "Rollout")];
+const REPLICA_SET_OWNERS: [(&str, &str); 2] = [
+    ("pod-template-hash", "Deployment"),
+    ("rollouts-pod-template-hash", "Rollout"),
+];
 /// Kubernetes makes up suffixes from these characters, so that they never spell a word.
 const GENERATED: &str = "bcdfghjklmnpqrstvwxz2456789";
 /// This is how long after its scheduled time a CronJob's pod may be made.
@@ -57,18 +59,28 @@ impl PodObject {
             name: metadata.name.clone(),
             workload: workload.into(),
             workload_kind: Some(kind.into()),
-            uid: metadata.annotations.static_uid.clone().or_else(|| metadata.uid.clone()),
+            uid: metadata
+                .annotations
+                .static_uid
+                .clone()
+                .or_else(|| metadata.uid.clone()),
         })
     }
 }
 
 /// Returns the name and kind of the pod's workload.
 fn workload(pod: &Metadata) -> (&str, &str) {
-    let outer =
-        OUTER_CONTROLLERS.iter().find_map(|&(label, kind)| Some((pod.labels.get(label)?.as_str(), kind)));
+    let outer = OUTER_CONTROLLERS
+        .iter()
+        .find_map(|&(label, kind)| Some((pod.labels.get(label)?.as_str(), kind)));
     // A static pod is owned by its node.
-    let owner = pod.owner_references.iter().find(|owner| owner.controller && owner.kind != "Node");
-    let Some(owner) = owner else { return (&pod.name, "Pod") };
+    let owner = pod
+        .owner_references
+        .iter()
+        .find(|owner| owner.controller && owner.kind != "Node");
+    let Some(owner) = owner else {
+        return (&pod.name, "Pod");
+    };
     let above = match owner.kind.as_str() {
         "ReplicaSet" => replica_set_owner(&owner.name, pod),
         "Job" => cron_job(&owner.name, pod).map(|name| (name, "CronJob")),
@@ -80,7 +92,10 @@ fn workload(pod: &Metadata) -> (&str, &str) {
 fn replica_set_owner<'a>(replica_set: &'a str, pod: &Metadata) -> Option<(&'a str, &'static str)> {
     let (name, hash) = replica_set.rsplit_once('-')?;
     let has = |label| pod.labels.get(label).is_some_and(|value| value == hash);
-    REPLICA_SET_OWNERS.iter().find(|(label, _)| has(*label)).map(|&(_, kind)| (name, kind))
+    REPLICA_SET_OWNERS
+        .iter()
+        .find(|(label, _)| has(*label))
+        .map(|&(_, kind)| (name, kind))
 }
 
 /// A CronJob's Job ends in its scheduled time, in minutes since the epoch.
@@ -93,7 +108,12 @@ fn cron_job<'a>(job: &'a str, pod: &Metadata) -> Option<&'a str> {
 
 /// A name does not prove a kind, so that stays unknown.
 pub fn from_name((namespace, name): &Key) -> Pod {
-    Pod { namespace: namespace.clone(), name: name.clone(), workload: stem(name).into(), ..Pod::default() }
+    Pod {
+        namespace: namespace.clone(),
+        name: name.clone(),
+        workload: stem(name).into(),
+        ..Pod::default()
+    }
 }
 
 /// Drops a Deployment's `-HASH-xxxxx`, a DaemonSet's or Job's `-xxxxx`, or a StatefulSet's `-N`.
@@ -103,7 +123,8 @@ fn stem(pod: &str) -> &str {
     match without_suffix(pod, |part| part.len() == 5 && generated(part)) {
         Some(owner) => {
             let hash_or_time = |part: &str| {
-                ((6..=10).contains(&part.len()) && generated(part)) || (part.len() == 8 && digits(part))
+                ((6..=10).contains(&part.len()) && generated(part))
+                    || (part.len() == 8 && digits(part))
             };
             without_suffix(owner, hash_or_time).unwrap_or(owner)
         }
@@ -123,14 +144,27 @@ mod tests {
     use super::*;
 
     fn running(metadata: Value) -> Pod {
-        serde_json::from_value::<PodObject>(json!({ "metadata": metadata })).unwrap().running().unwrap()
+        serde_json::from_value::<PodObject>(json!({ "metadata": metadata }))
+            .unwrap()
+            .running()
+            .unwrap()
     }
 
     #[test]
     fn the_workload_is_the_controller_that_outlives_a_rollout() {
         for (kind, owner, labels, expected) in [
-            ("ReplicaSet", "chat-7d9f8c6b5", json!({"pod-template-hash": "7d9f8c6b5"}), "Deployment/chat"),
-            ("ReplicaSet", "chat-6b5", json!({"rollouts-pod-template-hash": "6b5"}), "Rollout/chat"),
+            (
+                "ReplicaSet",
+                "chat-7d9f8c6b5",
+                json!({"pod-template-hash": "7d9f8c6b5"}),
+                "Deployment/chat",
+            ),
+            (
+                "ReplicaSet",
+                "chat-6b5",
+                json!({"rollouts-pod-template-hash": "6b5"}),
+                "Rollout/chat",
+            ),
             ("ReplicaSet", "chat-v2", json!({}), "ReplicaSet/chat-v2"),
             ("StatefulSet", "chat-70", json!({}), "StatefulSet/chat-70"),
             (
@@ -153,7 +187,10 @@ mod tests {
                     {"kind": kind, "name": owner, "controller": true},
                 ],
             }));
-            assert_eq!(format!("{}/{}", pod.workload_kind.unwrap(), pod.workload), expected);
+            assert_eq!(
+                format!("{}/{}", pod.workload_kind.unwrap(), pod.workload),
+                expected
+            );
         }
     }
 

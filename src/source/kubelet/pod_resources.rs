@@ -73,7 +73,10 @@ pub struct ClaimedDevice {
 #[derive(Debug, thiserror::Error)]
 pub enum ListError {
     #[error("cannot connect to {}: {cause}", socket.display())]
-    Connect { socket: PathBuf, cause: std::io::Error },
+    Connect {
+        socket: PathBuf,
+        cause: std::io::Error,
+    },
     #[error("the kubelet did not answer within {CALL_TIMEOUT:?}")]
     Slow,
     #[error("the kubelet's reply is larger than {MAX_REPLY_MIB} MiB")]
@@ -90,7 +93,9 @@ impl ListError {
             Self::Connect { .. } => {
                 "Run as root, and mount the kubelet's pod-resources folder where kubernetes.kubelet_socket points."
             }
-            _ => "Check the kubelet's log, and that kubernetes.kubelet_socket is its pod-resources socket.",
+            _ => {
+                "Check the kubelet's log, and that kubernetes.kubelet_socket is its pod-resources socket."
+            }
         }
     }
 
@@ -106,7 +111,11 @@ impl ListError {
 impl From<Status> for ListError {
     fn from(status: Status) -> Self {
         // This is tonic's code for a message over the limit. The kubelet does not use it.
-        if status.code() == Code::OutOfRange { Self::TooLarge } else { Self::Failed(status) }
+        if status.code() == Code::OutOfRange {
+            Self::TooLarge
+        } else {
+            Self::Failed(status)
+        }
     }
 }
 
@@ -114,24 +123,39 @@ impl From<Status> for ListError {
 pub async fn list(socket: &Path) -> Result<Vec<PodResources>, ListError> {
     let connect_and_call = async {
         let stream = UnixStream::connect(socket).await;
-        call(stream.map_err(|cause| ListError::Connect { socket: socket.into(), cause })?).await
+        call(stream.map_err(|cause| ListError::Connect {
+            socket: socket.into(),
+            cause,
+        })?)
+        .await
     };
-    let reply = tokio::time::timeout(CALL_TIMEOUT, connect_and_call).await.map_err(|_| ListError::Slow)??;
+    let reply = tokio::time::timeout(CALL_TIMEOUT, connect_and_call)
+        .await
+        .map_err(|_| ListError::Slow)??;
     Ok(Reply::decode(reply)?.pods)
 }
 
 async fn call(stream: UnixStream) -> Result<Bytes, ListError> {
     let mut stream = Some(TokioIo::new(stream));
     let connector = tower::service_fn(move |_| {
-        std::future::ready(stream.take().ok_or(std::io::Error::from(std::io::ErrorKind::ConnectionReset)))
+        std::future::ready(
+            stream
+                .take()
+                .ok_or(std::io::Error::from(std::io::ErrorKind::ConnectionReset)),
+        )
     });
     let lost = |error: tonic::transport::Error| Status::from_error(error.into());
     // The address only fills the `:authority` header.
-    let channel = Endpoint::from_static("http://localhost").connect_with_connector(connector).await;
-    let mut client =
-        tonic::client::Grpc::new(channel.map_err(lost)?).max_decoding_message_size(MAX_REPLY_MIB << 20);
+    let channel = Endpoint::from_static("http://localhost")
+        .connect_with_connector(connector)
+        .await;
+    let mut client = tonic::client::Grpc::new(channel.map_err(lost)?)
+        .max_decoding_message_size(MAX_REPLY_MIB << 20);
     client.ready().await.map_err(lost)?;
-    Ok(client.unary(Request::new(()), PathAndQuery::from_static(LIST), Undecoded).await?.into_inner())
+    Ok(client
+        .unary(Request::new(()), PathAndQuery::from_static(LIST), Undecoded)
+        .await?
+        .into_inner())
 }
 
 /// This codec leaves decoding to us, so that a malformed reply can be told from the kubelet's own
@@ -158,7 +182,10 @@ impl tonic::codec::Decoder for Undecoded {
     type Item = Bytes;
     type Error = Status;
 
-    fn decode(&mut self, message: &mut tonic::codec::DecodeBuf<'_>) -> Result<Option<Bytes>, Status> {
+    fn decode(
+        &mut self,
+        message: &mut tonic::codec::DecodeBuf<'_>,
+    ) -> Result<Option<Bytes>, Status> {
         use prost::bytes::Buf;
         Ok(Some(message.copy_to_bytes(message.remaining())))
     }

@@ -59,8 +59,19 @@ impl<T: Object> Reflector<T> {
             format!("the API server has not yet listed {}", T::PLURAL),
             "Check that the pod may reach the API server.",
         );
-        let (sender, state) = watch::channel(State { objects: BTreeMap::new(), health });
-        Self { state, unstarted: Some(Watcher { api, state: sender, min_backoff, position: None }) }
+        let (sender, state) = watch::channel(State {
+            objects: BTreeMap::new(),
+            health,
+        });
+        Self {
+            state,
+            unstarted: Some(Watcher {
+                api,
+                state: sender,
+                min_backoff,
+                position: None,
+            }),
+        }
     }
 
     pub async fn read(&mut self) -> watch::Ref<'_, State<T>> {
@@ -94,7 +105,9 @@ impl<T: Object> Watcher<T> {
                 Ok(()) | Err(ApiError::Status(GONE)) => {}
                 Err(error) => {
                     let reason = format!("cannot read {} from the API server: {error}", T::PLURAL);
-                    self.state.send_modify(|state| state.health = Health::degraded(reason, error.remedy()));
+                    self.state.send_modify(|state| {
+                        state.health = Health::degraded(reason, error.remedy())
+                    });
                 }
             }
             if start.elapsed().as_secs() >= WATCH_SECONDS.start {
@@ -119,9 +132,17 @@ impl<T: Object> Watcher<T> {
         for group in T::GROUPS {
             let path = format!("{group}/{}", T::PLURAL);
             // Version 0 is served from the API server's cache, and never reaches etcd.
-            match self.api.get(&path, &[("resourceVersion", "0")], LIST_TIMEOUT) {
+            match self
+                .api
+                .get(&path, &[("resourceVersion", "0")], LIST_TIMEOUT)
+            {
                 Err(ApiError::Status(404)) => {}
-                body => return Ok(Position { path, version: self.replace_all(body?)? }),
+                body => {
+                    return Ok(Position {
+                        path,
+                        version: self.replace_all(body?)?,
+                    });
+                }
             }
         }
         Err(ApiError::Status(404))
@@ -133,8 +154,18 @@ impl<T: Object> Watcher<T> {
             Err(_) if body.limit() == 0 => return Err(ApiError::TooLarge(MAX_LIST_MIB)),
             list => list?,
         };
-        let objects = list.items.into_iter().flatten().map(|item| (item.metadata().key(), item)).collect();
-        self.state.send_modify(|state| *state = State { objects, health: Health::Up });
+        let objects = list
+            .items
+            .into_iter()
+            .flatten()
+            .map(|item| (item.metadata().key(), item))
+            .collect();
+        self.state.send_modify(|state| {
+            *state = State {
+                objects,
+                health: Health::Up,
+            }
+        });
         Ok(list.metadata.resource_version)
     }
 
@@ -146,7 +177,11 @@ impl<T: Object> Watcher<T> {
             ("resourceVersion", &position.version),
             ("timeoutSeconds", &seconds.to_string()),
         ];
-        let mut body = self.api.get(&position.path, &query, Duration::from_secs(seconds) + LIST_TIMEOUT)?;
+        let mut body = self.api.get(
+            &position.path,
+            &query,
+            Duration::from_secs(seconds) + LIST_TIMEOUT,
+        )?;
         self.state.send_modify(|state| state.health = Health::Up);
         while let Some(line) = next_line(&mut body)? {
             position.version = self.apply(serde_json::from_slice(&line)?)?;
@@ -177,7 +212,10 @@ impl<T: Object> Watcher<T> {
 
 fn next_line(body: &mut impl BufRead) -> Result<Option<Vec<u8>>, ApiError> {
     let mut line = Vec::new();
-    match body.take(MAX_EVENT_MIB << 20).read_until(b'\n', &mut line)? as u64 {
+    match body
+        .take(MAX_EVENT_MIB << 20)
+        .read_until(b'\n', &mut line)? as u64
+    {
         0 => Ok(None),
         length if length == MAX_EVENT_MIB << 20 => Err(ApiError::TooLarge(MAX_EVENT_MIB)),
         _ => Ok(Some(line)),

@@ -9,12 +9,18 @@ use crate::source::device::remedy::{CHECK_GPU, EXPOSE_GPUS};
 
 /// The GPU or the driver is gone, so no other call on this handle can be trusted.
 pub fn is_fatal(error: &NvmlError) -> bool {
-    matches!(error, GpuLost | Uninitialized | DriverNotLoaded | LibRmVersionMismatch)
+    matches!(
+        error,
+        GpuLost | Uninitialized | DriverNotLoaded | LibRmVersionMismatch
+    )
 }
 
 /// Asking again would get the same answer.
 pub fn is_unsupported(error: &NvmlError) -> bool {
-    matches!(error, NotSupported | NoPermission | FunctionNotFound | FailedToLoadSymbol(_))
+    matches!(
+        error,
+        NotSupported | NoPermission | FunctionNotFound | FailedToLoadSymbol(_)
+    )
 }
 
 pub fn optional<T>(result: Result<T, NvmlError>) -> Result<Option<T>, NvmlError> {
@@ -47,7 +53,9 @@ impl Faults {
     }
 
     pub fn health(&self) -> Health {
-        let Some((what, error)) = self.0.first() else { return Health::Up };
+        let Some((what, error)) = self.0.first() else {
+            return Health::Up;
+        };
         let remedy = if is_unsupported(error) {
             "stop any other profiler on this GPU; in a virtual machine, enable GPM on the host"
         } else {
@@ -64,9 +72,10 @@ pub fn cannot_open(error: &NvmlError, library: &Path) -> Health {
             format!("cannot load NVML: {error}"),
             format!("install the NVIDIA driver, or set nvml.library; {EXPOSE_GPUS}"),
         ),
-        FailedToLoadSymbol(_) => {
-            Health::broken(format!("{library} is not NVML: {error}"), "correct nvml.library")
-        }
+        FailedToLoadSymbol(_) => Health::broken(
+            format!("{library} is not NVML: {error}"),
+            "correct nvml.library",
+        ),
         DriverNotLoaded | LibraryNotFound => {
             Health::absent(error, format!("load the NVIDIA driver; {EXPOSE_GPUS}"))
         }
@@ -74,10 +83,14 @@ pub fn cannot_open(error: &NvmlError, library: &Path) -> Health {
             format!("{library} and the loaded driver are of different versions"),
             "finish the driver upgrade: reload the driver or reboot, and restart this container",
         ),
-        NoPermission | OperatingSystem => {
-            Health::broken(error, format!("give this user access to /dev/nvidia*; {EXPOSE_GPUS}"))
-        }
-        _ => Health::broken(format!("cannot initialize NVML: {error}"), "see what nvidia-smi says"),
+        NoPermission | OperatingSystem => Health::broken(
+            error,
+            format!("give this user access to /dev/nvidia*; {EXPOSE_GPUS}"),
+        ),
+        _ => Health::broken(
+            format!("cannot initialize NVML: {error}"),
+            "see what nvidia-smi says",
+        ),
     }
 }
 

@@ -22,10 +22,25 @@ pub fn compute_pids(device: &Device) -> Result<Vec<u32>, NvmlError> {
 }
 
 fn listed_pids(device: &Device, mut count: u32) -> Result<Vec<u32>, NvmlError> {
-    let call = nvml_sym(device.nvml().lib().nvmlDeviceGetComputeRunningProcesses_v3.as_ref())?;
-    let blank = nvmlProcessInfo_t { pid: 0, usedGpuMemory: 0, gpuInstanceId: 0, computeInstanceId: 0 };
+    let call = nvml_sym(
+        device
+            .nvml()
+            .lib()
+            .nvmlDeviceGetComputeRunningProcesses_v3
+            .as_ref(),
+    )?;
+    let blank = nvmlProcessInfo_t {
+        pid: 0,
+        usedGpuMemory: 0,
+        gpuInstanceId: 0,
+        computeInstanceId: 0,
+    };
     let mut processes = vec![blank; count as usize];
     // SAFETY: the handle belongs to this open library, and `processes` has room for `count` entries.
     nvml_try(unsafe { call(device.handle(), &mut count, processes.as_mut_ptr()) })?;
-    Ok(processes.iter().take(count as usize).map(|process| process.pid).collect())
+    Ok(processes
+        .iter()
+        .take(count as usize)
+        .map(|process| process.pid)
+        .collect())
 }

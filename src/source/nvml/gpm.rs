@@ -56,7 +56,12 @@ impl<'a> Gpm<'a> {
     }
 
     fn new(instance: Option<u32>, metrics: Vec<(Id, Field)>) -> Self {
-        Self { instance, metrics, last: None, refused: 0 }
+        Self {
+            instance,
+            metrics,
+            last: None,
+            refused: 0,
+        }
     }
 
     pub fn forget(&mut self) {
@@ -75,17 +80,27 @@ impl<'a> Gpm<'a> {
         }
         if self.refused > 0 {
             self.refused -= 1;
-            return self.note(NvmlError::NotSupported, faults).map(|()| Duration::ZERO);
+            return self
+                .note(NvmlError::NotSupported, faults)
+                .map(|()| Duration::ZERO);
         }
         self.sample(gpu, faults)?;
-        Ok(if self.last.is_some() { first_span.max(MIN_SPAN) } else { Duration::ZERO })
+        Ok(if self.last.is_some() {
+            first_span.max(MIN_SPAN)
+        } else {
+            Duration::ZERO
+        })
     }
 
     pub fn read(&mut self, gpu: &Device<'a>, faults: &mut Faults) -> Result<Values, NvmlError> {
         let mut values = Values::new();
-        let Some((before, _)) = self.last.take() else { return Ok(values) };
+        let Some((before, _)) = self.last.take() else {
+            return Ok(values);
+        };
         self.sample(gpu, faults)?;
-        let Some((after, _)) = &self.last else { return Ok(values) };
+        let Some((after, _)) = &self.last else {
+            return Ok(values);
+        };
         let ids: Vec<_> = self.metrics.iter().map(|&(id, _)| id).collect();
         let results = match gpm_metrics_get(gpu.nvml(), &before, after, &ids) {
             Ok(results) => results,
@@ -106,10 +121,17 @@ impl<'a> Gpm<'a> {
     }
 
     fn sample(&mut self, gpu: &Device<'a>, faults: &mut Faults) -> Result<(), NvmlError> {
-        match self.instance.map_or_else(|| gpu.gpm_sample(), |id| gpu.gpm_mig_sample(id)) {
+        match self
+            .instance
+            .map_or_else(|| gpu.gpm_sample(), |id| gpu.gpm_mig_sample(id))
+        {
             Ok(sample) => self.last = Some((sample, Instant::now())),
             Err(error) => {
-                self.refused = if is_unsupported(&error) { SLOW_ROUNDS } else { 0 };
+                self.refused = if is_unsupported(&error) {
+                    SLOW_ROUNDS
+                } else {
+                    0
+                };
                 self.note(error, faults)?;
             }
         }
@@ -119,6 +141,10 @@ impl<'a> Gpm<'a> {
     /// A GPU under MIG need not give its links.
     fn note(&self, error: NvmlError, faults: &mut Faults) -> Result<(), NvmlError> {
         let expected = self.metrics.iter().any(|&(_, field)| is_activity(field));
-        if expected || is_fatal(&error) { faults.note("GPM", error) } else { Ok(()) }
+        if expected || is_fatal(&error) {
+            faults.note("GPM", error)
+        } else {
+            Ok(())
+        }
     }
 }

@@ -39,7 +39,9 @@ fn supervise(context: &Context) {
         let mut session: Option<Arc<Session>> = None;
         let mut fresh = true;
         while ticker.wait(&context.gate) {
-            let wanted = session.as_ref().is_none_or(|session| pool.wants_reopening(session));
+            let wanted = session
+                .as_ref()
+                .is_none_or(|session| pool.wants_reopening(session));
             if backoff.due(wanted, inventory.max_backoff_rounds()) {
                 let reopen = || {
                     pool.stop();
@@ -51,7 +53,10 @@ fn supervise(context: &Context) {
                     || inventory.fail(error::library_hangs()),
                     reopen,
                 );
-                session = opened.map_err(|health| inventory.fail(health)).ok().map(Arc::new);
+                session = opened
+                    .map_err(|health| inventory.fail(health))
+                    .ok()
+                    .map(Arc::new);
                 fresh = session.is_none();
             }
             if let Some(session) = &session {

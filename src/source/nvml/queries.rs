@@ -23,15 +23,35 @@ type Batched = (u32, Field, Unit);
 
 const FAST: [Batched; 2] = [
     (NVML_FI_DEV_MEMORY_TEMP, MemoryTemperature, Base),
-    (NVML_FI_DEV_CLOCKS_EVENT_REASON_SW_POWER_CAP, ThrottlePowerCap, Nano),
+    (
+        NVML_FI_DEV_CLOCKS_EVENT_REASON_SW_POWER_CAP,
+        ThrottlePowerCap,
+        Nano,
+    ),
 ];
 
 /// Together they cost three milliseconds of CPU, and stand still on a healthy GPU.
 const SLOWDOWNS: [Batched; 4] = [
-    (NVML_FI_DEV_CLOCKS_EVENT_REASON_SYNC_BOOST, ThrottleSyncBoost, Nano),
-    (NVML_FI_DEV_CLOCKS_EVENT_REASON_SW_THERM_SLOWDOWN, ThrottleSoftwareThermal, Nano),
-    (NVML_FI_DEV_CLOCKS_EVENT_REASON_HW_THERM_SLOWDOWN, ThrottleHardwareThermal, Nano),
-    (NVML_FI_DEV_CLOCKS_EVENT_REASON_HW_POWER_BRAKE_SLOWDOWN, ThrottleHardwarePowerBrake, Nano),
+    (
+        NVML_FI_DEV_CLOCKS_EVENT_REASON_SYNC_BOOST,
+        ThrottleSyncBoost,
+        Nano,
+    ),
+    (
+        NVML_FI_DEV_CLOCKS_EVENT_REASON_SW_THERM_SLOWDOWN,
+        ThrottleSoftwareThermal,
+        Nano,
+    ),
+    (
+        NVML_FI_DEV_CLOCKS_EVENT_REASON_HW_THERM_SLOWDOWN,
+        ThrottleHardwareThermal,
+        Nano,
+    ),
+    (
+        NVML_FI_DEV_CLOCKS_EVENT_REASON_HW_POWER_BRAKE_SLOWDOWN,
+        ThrottleHardwarePowerBrake,
+        Nano,
+    ),
 ];
 
 /// Energy is here because it costs more CPU than all the fast queries together.
@@ -78,12 +98,18 @@ struct CachedQueries {
 
 impl CachedQueries {
     fn new(queries: Vec<Named>) -> Self {
-        Self { queries, kept: None }
+        Self {
+            queries,
+            kept: None,
+        }
     }
 
     fn read(&mut self, gpu: &Device, faults: &mut Faults) -> Result<Values, NvmlError> {
         let before = faults.count();
-        let values = self.kept.take().map_or_else(|| ask(&mut self.queries, gpu, faults), Ok)?;
+        let values = self
+            .kept
+            .take()
+            .map_or_else(|| ask(&mut self.queries, gpu, faults), Ok)?;
         self.kept = (faults.count() == before).then(|| values.clone());
         Ok(values)
     }
@@ -96,9 +122,20 @@ impl Queries {
         let mut fast = vec![
             ("utilization", Several(utilization)),
             ("power", One(Power, Milli, |gpu| gpu.power_usage())),
-            ("the temperature", One(Temperature, Base, |gpu| gpu.temperature(TemperatureSensor::Gpu))),
-            ("the SM clock", One(SmClock, Mega, |gpu| gpu.clock_info(Clock::SM))),
-            ("the memory clock", One(MemoryClock, Mega, |gpu| gpu.clock_info(Clock::Memory))),
+            (
+                "the temperature",
+                One(Temperature, Base, |gpu| {
+                    gpu.temperature(TemperatureSensor::Gpu)
+                }),
+            ),
+            (
+                "the SM clock",
+                One(SmClock, Mega, |gpu| gpu.clock_info(Clock::SM)),
+            ),
+            (
+                "the memory clock",
+                One(MemoryClock, Mega, |gpu| gpu.clock_info(Clock::Memory)),
+            ),
             ("throttle times", Batch(FAST.into())),
         ];
         if !sliced {
@@ -108,16 +145,23 @@ impl Queries {
             fast.extend([
                 (
                     "the encoder",
-                    One(EncoderUtilization, Percent, |gpu| Ok(gpu.encoder_utilization()?.utilization)),
+                    One(EncoderUtilization, Percent, |gpu| {
+                        Ok(gpu.encoder_utilization()?.utilization)
+                    }),
                 ),
                 (
                     "the decoder",
-                    One(DecoderUtilization, Percent, |gpu| Ok(gpu.decoder_utilization()?.utilization)),
+                    One(DecoderUtilization, Percent, |gpu| {
+                        Ok(gpu.decoder_utilization()?.utilization)
+                    }),
                 ),
             ]);
         }
         let slow = CachedQueries::new(vec![
-            ("the power limit", One(PowerLimit, Milli, |gpu| gpu.enforced_power_limit())),
+            (
+                "the power limit",
+                One(PowerLimit, Milli, |gpu| gpu.enforced_power_limit()),
+            ),
             ("energy and error counts", Batch(SLOW.into())),
         ]);
         let once = CachedQueries::new(vec![(
@@ -127,7 +171,14 @@ impl Queries {
         let slowdowns = CachedQueries::new(vec![("slowdown times", Batch(SLOWDOWNS.into()))]);
         // Only probes are checked against the list of processes.
         let skips_pids = !session.context.settings.probe.enabled;
-        Self { fast, once, slow, slowdowns, skips_pids, ..Self::default() }
+        Self {
+            fast,
+            once,
+            slow,
+            slowdowns,
+            skips_pids,
+            ..Self::default()
+        }
     }
 
     /// Has the next round ask the slow queries too.
@@ -166,7 +217,11 @@ impl Queries {
         reasons.is_ok_and(|reasons| reasons.intersects(rare))
     }
 
-    pub fn pids(&mut self, gpu: &Device, faults: &mut Faults) -> Result<Option<Vec<u32>>, NvmlError> {
+    pub fn pids(
+        &mut self,
+        gpu: &Device,
+        faults: &mut Faults,
+    ) -> Result<Option<Vec<u32>>, NvmlError> {
         if !self.skips_pids {
             match timed("processes", || ffi::compute_pids(gpu)) {
                 Ok(pids) => return Ok(Some(pids)),
@@ -197,7 +252,11 @@ fn ask(queries: &mut Vec<Named>, gpu: &Device, faults: &mut Faults) -> Result<Va
 fn timed<T>(name: &str, call: impl FnOnce() -> T) -> T {
     let start = Instant::now();
     let result = call();
-    tracing::debug!(query = name, microseconds = start.elapsed().as_micros(), "NVML answered");
+    tracing::debug!(
+        query = name,
+        microseconds = start.elapsed().as_micros(),
+        "NVML answered"
+    );
     result
 }
 

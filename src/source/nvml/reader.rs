@@ -20,7 +20,12 @@ struct Reader<'a> {
 }
 
 pub fn run(session: &Session, handle: &WorkerHandle) {
-    let mut reader = Reader { session, handle, sampler: None, needs_first_reading: session.fresh };
+    let mut reader = Reader {
+        session,
+        handle,
+        sampler: None,
+        needs_first_reading: session.fresh,
+    };
     while handle.next_round() && session.context.gate.is_open() {
         let failure = reader.round().err().map(|error| error::gpu_fails(&error));
         handle.progress().failure.clone_from(&failure);
@@ -60,8 +65,8 @@ impl<'a> Reader<'a> {
     }
 
     fn open(&self) -> Result<Sampler<'a>, NvmlError> {
-        let sampler =
-            Sampler::open(self.session, self.handle.index).inspect(|sampler| self.register(sampler));
+        let sampler = Sampler::open(self.session, self.handle.index)
+            .inspect(|sampler| self.register(sampler));
         self.session.wait_for_discovery(self.handle.index);
         self.session.inventory.publish();
         sampler
@@ -69,10 +74,14 @@ impl<'a> Reader<'a> {
 
     fn register(&self, sampler: &Sampler) {
         self.handle.progress().uuid = Some(sampler.gpu.uuid.clone());
-        self.session.inventory.register(sampler.gpu.clone(), self.session.count as usize);
+        self.session
+            .inventory
+            .register(sampler.gpu.clone(), self.session.count as usize);
     }
 
     fn send(&self, readings: Vec<Reading>) {
-        readings.into_iter().for_each(|reading| self.session.context.send(Event::Reading(reading)));
+        readings
+            .into_iter()
+            .for_each(|reading| self.session.context.send(Event::Reading(reading)));
     }
 }

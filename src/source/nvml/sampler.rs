@@ -55,7 +55,9 @@ impl<'a> Sampler<'a> {
         let slices = mig::slices(&device)?;
         let mut sampler = Self {
             session,
-            has_gpm: device.gpm_support().unwrap_or_else(|error| !error::is_unsupported(&error)),
+            has_gpm: device
+                .gpm_support()
+                .unwrap_or_else(|error| !error::is_unsupported(&error)),
             xids: XidWatcher::open(session, index, &device).ok(),
             device,
             gpu,
@@ -94,7 +96,11 @@ impl<'a> Sampler<'a> {
         self.gpu.instances = mig::layout(&slices).unwrap_or_default();
         self.queries = Queries::of_gpu(self.session, !self.gpu.instances.is_empty());
         if slices.is_some() != self.slices.is_some() {
-            self.gpm = if slices.is_some() { Gpm::links() } else { Gpm::whole() };
+            self.gpm = if slices.is_some() {
+                Gpm::links()
+            } else {
+                Gpm::whole()
+            };
         }
         self.slices = mig::carry_over(slices, self.slices.take());
     }
@@ -104,7 +110,9 @@ impl<'a> Sampler<'a> {
     pub fn read_at_once(&mut self) -> Result<Vec<Reading>, NvmlError> {
         let mut readings = self.query(Vec::new(), &mut Faults::default())?;
         for reading in &mut readings {
-            reading.values.retain(|field, _| !matches!(field, Field::Utilization | Field::MemoryUtilization));
+            reading
+                .values
+                .retain(|field, _| !matches!(field, Field::Utilization | Field::MemoryUtilization));
         }
         Ok(readings)
     }
@@ -112,11 +120,17 @@ impl<'a> Sampler<'a> {
     pub fn read(&mut self) -> Result<(Vec<Reading>, Health), NvmlError> {
         let mut faults = Faults::default();
         let context = &self.session.context;
-        let mut gpm = if self.has_gpm { self.sample(&mut faults)? } else { Vec::new() };
+        let mut gpm = if self.has_gpm {
+            self.sample(&mut faults)?
+        } else {
+            Vec::new()
+        };
         // A pause ends the wait, and the reading is then not sent.
-        let _ = context
-            .gate
-            .sleep(FIRST_SPAN.min(context.settings.interval).saturating_sub(self.opened.elapsed()));
+        let _ = context.gate.sleep(
+            FIRST_SPAN
+                .min(context.settings.interval)
+                .saturating_sub(self.opened.elapsed()),
+        );
         if let Some(xids) = &self.xids {
             // A GPU that is lost fails the queries too.
             let _ = xids.drain(|_| self.queries.expire());
@@ -134,13 +148,17 @@ impl<'a> Sampler<'a> {
             self.rescan_rounds = self.rescan_rounds.max(1);
         }
         self.failing = failing;
-        Ok((readings, self.limitation().unwrap_or_else(|| faults.health())))
+        Ok((
+            readings,
+            self.limitation().unwrap_or_else(|| faults.health()),
+        ))
     }
 
     /// Returns what the GPU cannot give, however well its calls go.
     fn limitation(&self) -> Option<Health> {
         let bare = self.slices.as_ref().is_some_and(Vec::is_empty);
-        bare.then(error::no_instances).or_else(|| (!self.has_gpm).then(error::no_gpm))
+        bare.then(error::no_instances)
+            .or_else(|| (!self.has_gpm).then(error::no_gpm))
     }
 
     /// Returns the GPU's GPM values, then each instance's.
@@ -151,7 +169,10 @@ impl<'a> Sampler<'a> {
         let mut all: Vec<_> = [&mut self.gpm].into_iter().chain(slices).collect();
         let deadline = Instant::now() + interval / 2;
         let wait_undisturbed = || {
-            context.gate.wait_undisturbed(&self.gpu.uuid, deadline.saturating_duration_since(Instant::now()))
+            context.gate.wait_undisturbed(
+                &self.gpu.uuid,
+                deadline.saturating_duration_since(Instant::now()),
+            )
         };
         wait_undisturbed();
         let mut wait = Duration::ZERO;
@@ -164,25 +185,38 @@ impl<'a> Sampler<'a> {
             }
             wait_undisturbed();
         }
-        all.iter_mut().map(|gpm| gpm.read(&self.device, faults)).collect()
+        all.iter_mut()
+            .map(|gpm| gpm.read(&self.device, faults))
+            .collect()
     }
 
     fn query(&mut self, gpm: Vec<Values>, faults: &mut Faults) -> Result<Vec<Reading>, NvmlError> {
-        let seconds = std::mem::replace(&mut self.last, Instant::now()).elapsed().as_secs_f64();
+        let seconds = std::mem::replace(&mut self.last, Instant::now())
+            .elapsed()
+            .as_secs_f64();
         let reading = |instance, values: Values, gpm: Values, pids| Reading {
             source: Source::Nvml,
-            device: DeviceId { uuid: self.gpu.uuid.clone(), instance },
+            device: DeviceId {
+                uuid: self.gpu.uuid.clone(),
+                instance,
+            },
             seconds,
             values: values.into_iter().chain(gpm).collect(),
             pids,
         };
         let mut gpm = gpm.into_iter().chain(std::iter::repeat_with(Values::new));
         let values = self.queries.read(&self.device, faults)?;
-        let pids = if self.slices.is_none() { self.queries.pids(&self.device, faults)? } else { None };
+        let pids = if self.slices.is_none() {
+            self.queries.pids(&self.device, faults)?
+        } else {
+            None
+        };
         let mut readings = vec![reading(None, values, gpm.next().unwrap_or_default(), pids)];
         for (slice, gpm) in self.slices.iter_mut().flatten().zip(gpm) {
             match slice.read() {
-                Ok((values, pids)) => readings.push(reading(Some(slice.instance.id), values, gpm, pids)),
+                Ok((values, pids)) => {
+                    readings.push(reading(Some(slice.instance.id), values, gpm, pids))
+                }
                 Err(error) => faults.note("a MIG instance", error)?,
             }
         }

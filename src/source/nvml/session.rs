@@ -39,7 +39,10 @@ impl Session {
     ) -> Result<Self, Health> {
         let library = &context.settings.nvml.library;
         let cannot_open = |error| error::cannot_open(&error, library);
-        let nvml = Nvml::builder().lib_path(library.as_os_str()).init().map_err(cannot_open)?;
+        let nvml = Nvml::builder()
+            .lib_path(library.as_os_str())
+            .init()
+            .map_err(cannot_open)?;
         let count = nvml.device_count().map_err(cannot_open)?;
         if count == 0 {
             return Err(error::no_gpu());
@@ -64,9 +67,11 @@ impl Session {
         let mut discovered = discovered.lock().unwrap_or_else(PoisonError::into_inner);
         if discovered.insert(index) && self.fresh {
             changed.notify_all();
-            drop(changed.wait_timeout_while(discovered, DISCOVERY_TIMEOUT, |discovered| {
-                discovered.len() < self.count as usize
-            }));
+            drop(
+                changed.wait_timeout_while(discovered, DISCOVERY_TIMEOUT, |discovered| {
+                    discovered.len() < self.count as usize
+                }),
+            );
         }
     }
 

@@ -23,7 +23,11 @@ pub struct WorkerHandle {
 
 impl WorkerHandle {
     pub fn new(index: u32, ticks: Receiver<()>, progress: Arc<Mutex<Progress>>) -> Self {
-        Self { index, ticks, progress }
+        Self {
+            index,
+            ticks,
+            progress,
+        }
     }
 
     /// Waits for the next round. Returns false when the thread is told to stop.

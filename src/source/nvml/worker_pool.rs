@@ -29,19 +29,34 @@ impl Worker {
         let session = session.clone();
         let handle = WorkerHandle::new(index, ticks, progress.clone());
         let thread = match job {
-            Job::Read => spawn(format!("nvml-{index}"), move || reader::run(&session, &handle)),
-            Job::WatchXids => spawn(format!("nvml-xid-{index}"), move || xid::run(&session, &handle)),
+            Job::Read => spawn(format!("nvml-{index}"), move || {
+                reader::run(&session, &handle)
+            }),
+            Job::WatchXids => spawn(format!("nvml-xid-{index}"), move || {
+                xid::run(&session, &handle)
+            }),
         }?;
-        Some(Self { thread, ticks: Some(sender), progress })
+        Some(Self {
+            thread,
+            ticks: Some(sender),
+            progress,
+        })
     }
 
     fn progress(&self) -> Progress {
-        self.progress.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        self.progress
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .clone()
     }
 
     fn is_hung(&self, session: &Session) -> bool {
         let limit = round_timeout(session.context.settings.interval);
-        !self.thread.is_finished() && self.progress().busy_since.is_some_and(|since| since.elapsed() > limit)
+        !self.thread.is_finished()
+            && self
+                .progress()
+                .busy_since
+                .is_some_and(|since| since.elapsed() > limit)
     }
 }
 
@@ -62,16 +77,23 @@ pub struct WorkerPool {
 
 impl WorkerPool {
     pub fn round(&mut self, session: &Arc<Session>) {
-        self.workers.retain(|_, worker| !worker.thread.is_finished());
-        for key in
-            [Job::WatchXids, Job::Read].into_iter().flat_map(|job| (0..session.count).map(move |i| (job, i)))
+        self.workers
+            .retain(|_, worker| !worker.thread.is_finished());
+        for key in [Job::WatchXids, Job::Read]
+            .into_iter()
+            .flat_map(|job| (0..session.count).map(move |i| (job, i)))
         {
             if !self.workers.contains_key(&key) {
-                self.workers.extend(Worker::start(session, key.1, key.0).map(|worker| (key, worker)));
+                self.workers
+                    .extend(Worker::start(session, key.1, key.0).map(|worker| (key, worker)));
             }
         }
         self.inspect(session);
-        for ticks in self.workers.values().filter_map(|worker| worker.ticks.as_ref()) {
+        for ticks in self
+            .workers
+            .values()
+            .filter_map(|worker| worker.ticks.as_ref())
+        {
             // A full queue means that the thread is still on an earlier round.
             let _ = ticks.try_send(());
         }
@@ -85,9 +107,14 @@ impl WorkerPool {
 
     pub fn stop(&mut self) {
         self.needs_rescan = false;
-        self.workers.values_mut().for_each(|worker| worker.ticks = None);
+        self.workers
+            .values_mut()
+            .for_each(|worker| worker.ticks = None);
         let start = Instant::now();
-        while self.workers.values().any(|worker| !worker.thread.is_finished())
+        while self
+            .workers
+            .values()
+            .any(|worker| !worker.thread.is_finished())
             && start.elapsed() < STOP_TIMEOUT
         {
             thread::sleep(Duration::from_millis(5));
@@ -100,7 +127,11 @@ impl WorkerPool {
         let mut unattributed = None;
         let mut settled = true;
         let mut failed = false;
-        for (&(_, index), worker) in self.workers.iter().filter(|((job, _), _)| *job == Job::Read) {
+        for (&(_, index), worker) in self
+            .workers
+            .iter()
+            .filter(|((job, _), _)| *job == Job::Read)
+        {
             let Progress { uuid, failure, .. } = worker.progress();
             let hang = worker.is_hung(session).then(error::gpu_hangs);
             failed |= failure.is_some();

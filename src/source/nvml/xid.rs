@@ -23,13 +23,19 @@ pub fn run(session: &Session, handle: &WorkerHandle) {
     let mut supported = true;
     let report = |(uuid, watch): &(String, XidWatcher)| {
         watch.drain(|code| {
-            session.context.send(Event::Xid { uuid: uuid.clone(), code, unix_seconds: unix_now() })
+            session.context.send(Event::Xid {
+                uuid: uuid.clone(),
+                code,
+                unix_seconds: unix_now(),
+            })
         })
     };
     while handle.next_round() {
         if watch.is_none() && supported {
             let gpu = session.nvml.device_by_index(handle.index);
-            match gpu.and_then(|gpu| Ok((gpu.uuid()?, XidWatcher::open(session, handle.index, &gpu)?))) {
+            match gpu
+                .and_then(|gpu| Ok((gpu.uuid()?, XidWatcher::open(session, handle.index, &gpu)?)))
+            {
                 Ok(opened) => watch = Some(opened),
                 Err(error) if is_unsupported(&error) => {
                     tracing::warn!(gpu = handle.index, %error, "XIDs cannot be watched");
@@ -53,8 +59,15 @@ pub struct XidWatcher<'a> {
 
 impl<'a> XidWatcher<'a> {
     pub fn open(session: &'a Session, index: u32, gpu: &Device<'a>) -> Result<Self, NvmlError> {
-        let events = gpu.register_events(EventTypes::CRITICAL_XID_ERROR, session.nvml.create_event_set()?);
-        Ok(Self { session, index, events: events.map_err(|failure| failure.error)? })
+        let events = gpu.register_events(
+            EventTypes::CRITICAL_XID_ERROR,
+            session.nvml.create_event_set()?,
+        );
+        Ok(Self {
+            session,
+            index,
+            events: events.map_err(|failure| failure.error)?,
+        })
     }
 
     /// Empties the queue without waiting, and tells the session of what was in it.

@@ -32,13 +32,20 @@ struct Connection<'a> {
 }
 
 pub fn serve(context: &Context, stream: UnixStream, peer: Peer, entry: Entry) {
-    let mut connection = Connection { context, wire: Wire::new(stream), peer, entry };
+    let mut connection = Connection {
+        context,
+        wire: Wire::new(stream),
+        peer,
+        entry,
+    };
     let Err(end) = connection.run();
     tracing::debug!(pid = connection.peer.pid, ?end, "a probe is gone");
     if let End::Refused(reason) = end {
         context.reject(Source::Probe, reason);
     }
-    context.send(Event::ProbeGone { connection: connection.entry.id });
+    context.send(Event::ProbeGone {
+        connection: connection.entry.id,
+    });
     if connection.peer.pid.is_none() {
         context.status(Source::Probe, None, no_workload());
     }
@@ -49,21 +56,26 @@ pub fn serve(context: &Context, stream: UnixStream, peer: Peer, entry: Entry) {
 
 impl Connection<'_> {
     fn run(&mut self) -> Result<std::convert::Infallible, End> {
-        let Some(Message::Hello { version }) = self.wire.receive(Instant::now() + HELLO_TIMEOUT)? else {
+        let Some(Message::Hello { version }) = self.wire.receive(Instant::now() + HELLO_TIMEOUT)?
+        else {
             return Err(End::Refused(Rejection::Malformed));
         };
         tracing::debug!(pid = self.peer.pid, version, "a probe has connected");
         let settings = &self.context.settings.probe;
         let request = match version {
-            STEPS_VERSION.. => Request::Steps { millis: settings.period.as_millis() as u64 },
-            _ => Request::Trace { millis: settings.window.as_millis() as u64 },
+            STEPS_VERSION.. => Request::Steps {
+                millis: settings.period.as_millis() as u64,
+            },
+            _ => Request::Trace {
+                millis: settings.window.as_millis() as u64,
+            },
         };
         let mut due = Instant::now() + FIRST_WINDOW_DELAY;
         loop {
-            let job = self
-                .entry
-                .jobs
-                .recv_timeout(due.saturating_duration_since(Instant::now()).min(POLL_INTERVAL));
+            let job = self.entry.jobs.recv_timeout(
+                due.saturating_duration_since(Instant::now())
+                    .min(POLL_INTERVAL),
+            );
             self.wire.expect_silence()?;
             if !self.context.gate.is_open() {
                 due = Instant::now() + POLL_INTERVAL;
@@ -80,7 +92,8 @@ impl Connection<'_> {
 
     fn exchange(&mut self, request: &Request) -> Result<Answer, End> {
         // Only the range profiler takes anything that another profiler needs.
-        let _hold = matches!(request, Request::Range { .. }).then(|| self.context.gate.hold(Source::Range));
+        let _hold =
+            matches!(request, Request::Range { .. }).then(|| self.context.gate.hold(Source::Range));
         self.wire.send(request)?;
         let deadline = Instant::now() + ANSWER_TIMEOUT;
         let mut answer = Answer::default();
@@ -88,17 +101,28 @@ impl Connection<'_> {
             match (self.wire.receive(deadline)?, request) {
                 (Some(Message::Done), _) => return Ok(answer),
                 (Some(Message::Trace(window)), Request::Trace { .. }) => {
-                    answer.events.extend(self.sender(&window.uuid).map(|from| Event::Trace { from, window }));
+                    answer.events.extend(
+                        self.sender(&window.uuid)
+                            .map(|from| Event::Trace { from, window }),
+                    );
                 }
                 (Some(Message::Steps(report)), Request::Steps { .. }) => {
-                    answer.events.extend(self.sender(&report.uuid).map(|from| Event::Steps { from, report }));
+                    answer.events.extend(
+                        self.sender(&report.uuid)
+                            .map(|from| Event::Steps { from, report }),
+                    );
                 }
                 (Some(Message::Range(window)), Request::Range { .. }) => {
-                    answer.events.extend(self.sender(&window.uuid).map(|from| Event::Range { from, window }));
+                    answer.events.extend(
+                        self.sender(&window.uuid)
+                            .map(|from| Event::Range { from, window }),
+                    );
                 }
                 (Some(Message::Failed { uuid, reason }), _) => {
                     let reason = reason.replace(char::is_control, " ");
-                    answer.failures.extend(self.sender(&uuid).map(|from| (from.device, reason)));
+                    answer
+                        .failures
+                        .extend(self.sender(&uuid).map(|from| (from.device, reason)));
                 }
                 (None, _) => {}
                 (Some(_), _) => return Err(End::Refused(Rejection::Malformed)),
@@ -112,7 +136,10 @@ impl Connection<'_> {
             let (from, used, health) = match &event {
                 Event::Trace { from, window } => (
                     from,
-                    DeviceUsage { uuid: window.uuid.clone(), busy: !window.launches.is_empty() },
+                    DeviceUsage {
+                        uuid: window.uuid.clone(),
+                        busy: !window.launches.is_empty(),
+                    },
                     Health::Up,
                 ),
                 Event::Steps { from, report } => {
@@ -125,7 +152,14 @@ impl Connection<'_> {
                             "see docs/probe.md, \"Steps that are not timed\"",
                         )
                     });
-                    (from, DeviceUsage { uuid: report.uuid.clone(), busy: !report.kinds.is_empty() }, health)
+                    (
+                        from,
+                        DeviceUsage {
+                            uuid: report.uuid.clone(),
+                            busy: !report.kinds.is_empty(),
+                        },
+                        health,
+                    )
                 }
                 _ => continue,
             };
@@ -140,7 +174,13 @@ impl Connection<'_> {
                 "see docs/probe.md, \"When the probe stands down\"",
             );
             self.context.status(Source::Probe, Some(&device), health);
-            self.entry.note(device, DeviceUsage { uuid: String::new(), busy: false });
+            self.entry.note(
+                device,
+                DeviceUsage {
+                    uuid: String::new(),
+                    busy: false,
+                },
+            );
         }
     }
 
@@ -150,13 +190,18 @@ impl Connection<'_> {
         if device.is_none() {
             self.context.reject(Source::Probe, Rejection::ForeignGpu);
             if self.peer.pid.is_none() && self.context.settings.probe.verify_peers {
-                let reason =
-                    "a probe's process is outside the daemon's PID namespace, so its data cannot be trusted";
-                let remedy = "give the daemon the host's PID namespace, or set probe.verify_peers = false";
-                self.context.status(Source::Probe, None, Health::broken(reason, remedy));
+                let reason = "a probe's process is outside the daemon's PID namespace, so its data cannot be trusted";
+                let remedy =
+                    "give the daemon the host's PID namespace, or set probe.verify_peers = false";
+                self.context
+                    .status(Source::Probe, None, Health::broken(reason, remedy));
             }
         }
-        Some(Sender { connection: self.entry.id, device: device?, pod_uid: self.peer.pod_uid.clone() })
+        Some(Sender {
+            connection: self.entry.id,
+            device: device?,
+            pod_uid: self.peer.pod_uid.clone(),
+        })
     }
 
     fn own_device(&self, uuid: &str) -> Option<DeviceId> {
@@ -165,11 +210,15 @@ impl Connection<'_> {
         let deadline = Instant::now() + settings.interval * 2;
         loop {
             let gpus = self.context.gpus();
-            let named = gpus.iter().find_map(|gpu| Some((gpu, gpu.device_named(uuid)?)));
+            let named = gpus
+                .iter()
+                .find_map(|gpu| Some((gpu, gpu.device_named(uuid)?)));
             let own = named.filter(|(gpu, device)| {
                 !settings.probe.verify_peers || self.peer.uses(self.context, gpu, device)
             });
-            if own.is_some() || Instant::now() >= deadline || !self.context.gate.sleep(settings.interval / 4)
+            if own.is_some()
+                || Instant::now() >= deadline
+                || !self.context.gate.sleep(settings.interval / 4)
             {
                 return own.map(|(_, device)| device);
             }

@@ -19,7 +19,12 @@ pub fn check(message: &Message) -> Result<(), Rejection> {
         Message::Steps(report) => check_report(report),
         Message::Range(window) => {
             check_size(window.counters.len() <= MAX_RANGE_COUNTERS)?;
-            check_size(window.counters.keys().all(|name| name.len() <= MAX_TEXT_BYTES))?;
+            check_size(
+                window
+                    .counters
+                    .keys()
+                    .all(|name| name.len() <= MAX_TEXT_BYTES),
+            )?;
             check_size(window.duration_ns.max(window.pause_ns) <= MAX_WINDOW_NS)?;
             window.trace.iter().try_for_each(check_window)
         }
@@ -38,34 +43,59 @@ fn check_report(report: &StepReport) -> Result<(), Rejection> {
     let timed = || report.kinds.iter().flat_map(|kind| &kind.timed);
     check_size(report.kinds.len() <= MAX_STEP_KINDS && timed().count() <= MAX_TIMED_STEPS)?;
     check_size(timed().map(Vec::len).sum::<usize>() <= MAX_LAUNCHES)?;
-    check_size(report.problem.as_ref().is_none_or(|problem| problem.len() <= MAX_TEXT_BYTES))?;
+    check_size(
+        report
+            .problem
+            .as_ref()
+            .is_none_or(|problem| problem.len() <= MAX_TEXT_BYTES),
+    )?;
     check_kernels(&report.kernels)?;
     for kind in &report.kinds {
         check_size(kind.row_kernels.len() <= MAX_ROW_KERNELS)?;
-        check_valid(kind.row_kernels.iter().all(|&index| (index as usize) < report.kernels.len()))?;
-        check_valid(kind.repeats.max(kind.steady_steps).max(kind.timed.len() as u64) <= kind.count)?;
+        check_valid(
+            kind.row_kernels
+                .iter()
+                .all(|&index| (index as usize) < report.kernels.len()),
+        )?;
+        check_valid(
+            kind.repeats
+                .max(kind.steady_steps)
+                .max(kind.timed.len() as u64)
+                <= kind.count,
+        )?;
         check_valid(kind.steady_ns <= kind.steady_steps.saturating_mul(MAX_WINDOW_NS))?;
     }
     timed().try_for_each(|launches| check_launches(launches, &report.kernels, MAX_WINDOW_NS))
 }
 
 fn check_kernels(kernels: &[Kernel]) -> Result<(), Rejection> {
-    let fits =
-        |kernel: &Kernel| kernel.name.len() <= MAX_NAME_BYTES && kernel.tensor_maps.len() <= MAX_TENSOR_MAPS;
+    let fits = |kernel: &Kernel| {
+        kernel.name.len() <= MAX_NAME_BYTES && kernel.tensor_maps.len() <= MAX_TENSOR_MAPS
+    };
     check_size(kernels.len() <= MAX_KERNELS && kernels.iter().all(fits))
 }
 
 fn check_launches(launches: &[Launch], kernels: &[Kernel], end_ns: u64) -> Result<(), Rejection> {
     check_valid(launches.is_sorted_by_key(|launch| launch.start_ns))?;
     check_valid(
-        launches.iter().all(|launch| (launch.kernel as usize) < kernels.len() && launch.end_ns() <= end_ns),
+        launches
+            .iter()
+            .all(|launch| (launch.kernel as usize) < kernels.len() && launch.end_ns() <= end_ns),
     )
 }
 
 fn check_size(holds: bool) -> Result<(), Rejection> {
-    if holds { Ok(()) } else { Err(Rejection::TooLarge) }
+    if holds {
+        Ok(())
+    } else {
+        Err(Rejection::TooLarge)
+    }
 }
 
 fn check_valid(holds: bool) -> Result<(), Rejection> {
-    if holds { Ok(()) } else { Err(Rejection::Malformed) }
+    if holds {
+        Ok(())
+    } else {
+        Err(Rejection::Malformed)
+    }
 }

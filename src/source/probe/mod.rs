@@ -49,7 +49,8 @@ fn accept(context: &Context, probes: &Probes, listener: &UnixListener) {
         thread::sleep(ACCEPT_DELAY);
         let served = stream.and_then(|stream| {
             let peer = Peer::of(&stream)?;
-            let Some(entry) = probes.admit(id, &peer, context.settings.probe.max_connections) else {
+            let Some(entry) = probes.admit(id, &peer, context.settings.probe.max_connections)
+            else {
                 context.reject(Source::Probe, Rejection::TooManyConnections);
                 return Ok(());
             };

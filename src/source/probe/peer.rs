@@ -18,10 +18,14 @@ pub struct Peer {
 
 impl Peer {
     pub fn of(stream: &UnixStream) -> io::Result<Self> {
-        let credentials = nix::sys::socket::getsockopt(stream, nix::sys::socket::sockopt::PeerCredentials)?;
+        let credentials =
+            nix::sys::socket::getsockopt(stream, nix::sys::socket::sockopt::PeerCredentials)?;
         let pid = u32::try_from(credentials.pid()).ok().filter(|&pid| pid > 0);
         let cgroup = pid.and_then(|pid| fs::read_to_string(format!("/proc/{pid}/cgroup")).ok());
-        Ok(Self { pid, pod_uid: cgroup.as_deref().and_then(pod_uid) })
+        Ok(Self {
+            pid,
+            pod_uid: cgroup.as_deref().and_then(pod_uid),
+        })
     }
 
     /// The driver lists the process there. Where it cannot, as in a PID namespace, an open device
@@ -32,7 +36,8 @@ impl Peer {
             .minor
             .filter(|_| gpu.instances.is_empty())
             .map(|minor| PathBuf::from(format!("/dev/nvidia{minor}")));
-        context.runs_on(pid, device) || file.is_some_and(|file| open_files(pid).any(|open| open == file))
+        context.runs_on(pid, device)
+            || file.is_some_and(|file| open_files(pid).any(|open| open == file))
     }
 }
 
@@ -48,7 +53,11 @@ fn open_files(pid: u32) -> impl Iterator<Item = PathBuf> {
 fn pod_uid(cgroup: &str) -> Option<String> {
     cgroup.split(['/', '\n']).find_map(|part| {
         // cgroupfs writes `pod<uid>`, and systemd `kubepods-burstable-pod<uid with underscores>.slice`.
-        let uid = part.trim_end_matches(".slice").rsplit_once("pod")?.1.replace('_', "-");
+        let uid = part
+            .trim_end_matches(".slice")
+            .rsplit_once("pod")?
+            .1
+            .replace('_', "-");
         (uid.len() >= 32 && uid.chars().all(|c| c.is_ascii_hexdigit() || c == '-')).then_some(uid)
     })
 }

@@ -65,14 +65,18 @@ impl Probes {
         let (link, used) = only_user(&links, device)?;
         let (answer, receiver) = mpsc::sync_channel(1);
         link.jobs
-            .try_send(Job { request: request(used.uuid.clone()), answer })
+            .try_send(Job {
+                request: request(used.uuid.clone()),
+                answer,
+            })
             .map_err(|_| "the probe is busy")?;
         Ok(receiver)
     }
 
     pub(super) fn admit(&self, id: u64, peer: &Peer, max_connections: usize) -> Option<Entry> {
         let mut links = self.lock();
-        let alike = |same: &dyn Fn(&Peer) -> bool| links.values().filter(|link| same(&link.peer)).count();
+        let alike =
+            |same: &dyn Fn(&Peer) -> bool| links.values().filter(|link| same(&link.peer)).count();
         let of_process = alike(&|other| other.pid.is_some() && other.pid == peer.pid);
         let of_pod = alike(&|other| other.pod_uid.is_some() && other.pod_uid == peer.pod_uid);
         if links.len() >= max_connections
@@ -82,8 +86,19 @@ impl Probes {
             return None;
         }
         let (sender, jobs) = mpsc::sync_channel(1);
-        links.insert(id, Link { peer: peer.clone(), jobs: sender, devices: BTreeMap::new() });
-        Some(Entry { id, jobs, probes: self.clone() })
+        links.insert(
+            id,
+            Link {
+                peer: peer.clone(),
+                jobs: sender,
+                devices: BTreeMap::new(),
+            },
+        );
+        Some(Entry {
+            id,
+            jobs,
+            probes: self.clone(),
+        })
     }
 
     fn lock(&self) -> MutexGuard<'_, BTreeMap<u64, Link>> {
@@ -96,8 +111,9 @@ fn only_user<'a>(
     links: &'a BTreeMap<u64, Link>,
     device: &DeviceId,
 ) -> Result<(&'a Link, &'a DeviceUsage), &'static str> {
-    let mut busy =
-        links.values().filter_map(|link| Some((link, link.devices.get(device).filter(|used| used.busy)?)));
+    let mut busy = links
+        .values()
+        .filter_map(|link| Some((link, link.devices.get(device).filter(|used| used.busy)?)));
     match (busy.next(), busy.next()) {
         (Some(only), None) => Ok(only),
         (None, _) => Err("no process with the probe ran kernels here in its last window"),
@@ -115,9 +131,16 @@ impl Entry {
     /// Leaves the registry, and names the devices that have no probe now.
     pub fn leave(self) -> Vec<DeviceId> {
         let mut links = self.probes.lock();
-        let own = links.remove(&self.id).map(|link| link.devices).unwrap_or_default();
+        let own = links
+            .remove(&self.id)
+            .map(|link| link.devices)
+            .unwrap_or_default();
         own.into_keys()
-            .filter(|device| links.values().all(|link| !link.devices.contains_key(device)))
+            .filter(|device| {
+                links
+                    .values()
+                    .all(|link| !link.devices.contains_key(device))
+            })
             .collect()
     }
 }

@@ -38,9 +38,16 @@ impl Wire {
     pub fn receive(&mut self, deadline: Instant) -> Result<Option<Message>, End> {
         let mut line = Vec::new();
         while line.last() != Some(&b'\n') {
-            let left = deadline.checked_duration_since(Instant::now()).ok_or(End::Closed)?;
-            let Some(bytes) = self.fill(left)? else { continue };
-            let length = bytes.iter().position(|&byte| byte == b'\n').map_or(bytes.len(), |end| end + 1);
+            let left = deadline
+                .checked_duration_since(Instant::now())
+                .ok_or(End::Closed)?;
+            let Some(bytes) = self.fill(left)? else {
+                continue;
+            };
+            let length = bytes
+                .iter()
+                .position(|&byte| byte == b'\n')
+                .map_or(bytes.len(), |end| end + 1);
             if line.len() + length > MAX_MESSAGE_BYTES {
                 return Err(End::Refused(Rejection::TooLarge));
             }
@@ -52,7 +59,8 @@ impl Wire {
 
     /// Between requests a probe has nothing to say.
     pub fn expect_silence(&mut self) -> Result<(), End> {
-        self.fill(Duration::ZERO)?.map_or(Ok(()), |_| Err(End::Refused(Rejection::TooFast)))
+        self.fill(Duration::ZERO)?
+            .map_or(Ok(()), |_| Err(End::Refused(Rejection::TooFast)))
     }
 
     /// Returns `None` when nothing came in time.
@@ -64,7 +72,11 @@ impl Wire {
         match self.0.fill_buf() {
             Ok([]) => Err(End::Closed),
             Ok(bytes) => Ok(Some(bytes)),
-            Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => Ok(None),
+            Err(error)
+                if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) =>
+            {
+                Ok(None)
+            }
             Err(_) => Err(End::Closed),
         }
     }

@@ -12,7 +12,9 @@ use crate::view::{View, Views};
 const IDLE_BELOW: f64 = 0.002;
 
 pub fn is_idle(views: &Views) -> bool {
-    views.get(View::SmActive).is_some_and(|active| active < IDLE_BELOW)
+    views
+        .get(View::SmActive)
+        .is_some_and(|active| active < IDLE_BELOW)
 }
 
 pub fn of_reading(values: &BTreeMap<Field, f64>, seconds: f64) -> Views {
@@ -42,16 +44,27 @@ pub fn of_counters(values: &BTreeMap<Counter, f64>, seconds: f64) -> Views {
         }
     }
     // An active SM holds at least one warp, so either counter can tell an idle GPU.
-    if value(Counter::SmActive).or(value(Counter::ResidentWarps)).is_none_or(|active| active < IDLE_BELOW) {
+    if value(Counter::SmActive)
+        .or(value(Counter::ResidentWarps))
+        .is_none_or(|active| active < IDLE_BELOW)
+    {
         return views;
     }
-    views.add(View::L2Hit, value(Counter::L2Hit), value(Counter::L2Throughput).unwrap_or(1.0) * seconds);
+    views.add(
+        View::L2Hit,
+        value(Counter::L2Hit),
+        value(Counter::L2Throughput).unwrap_or(1.0) * seconds,
+    );
     if let Some(resident) = value(Counter::ResidentWarps) {
         for (view, stalled) in [
             (View::StallLongScoreboard, Counter::LongScoreboardWarps),
             (View::StallShortScoreboard, Counter::ShortScoreboardWarps),
         ] {
-            views.add(view, value(stalled).map(|stalled| share(stalled, resident)), resident * seconds);
+            views.add(
+                view,
+                value(stalled).map(|stalled| share(stalled, resident)),
+                resident * seconds,
+            );
         }
     }
     views
@@ -60,9 +73,10 @@ pub fn of_counters(values: &BTreeMap<Counter, f64>, seconds: f64) -> Views {
 /// Returns achieved occupancy, from the device, over the traced kernels' own limit.
 pub fn occupancy_of_limit(device: &Views, kernels: &Views) -> Views {
     let mut views = Views::default();
-    if let (Some(achieved), Some(limit)) =
-        (device.mean(View::AchievedOccupancy), kernels.get(View::TheoreticalOccupancy))
-    {
+    if let (Some(achieved), Some(limit)) = (
+        device.mean(View::AchievedOccupancy),
+        kernels.get(View::TheoreticalOccupancy),
+    ) {
         views.add(
             View::OccupancyOfLimit,
             achieved.value().map(|value| share(value, limit)),
@@ -86,19 +100,33 @@ mod tests {
 
     #[test]
     fn occupancy_is_per_active_sm() {
-        let device = of_reading(&[(Field::SmActive, 0.5), (Field::SmOccupancy, 0.0625)].into(), 5.0);
+        let device = of_reading(
+            &[(Field::SmActive, 0.5), (Field::SmOccupancy, 0.0625)].into(),
+            5.0,
+        );
         assert_eq!(device.get(View::AchievedOccupancy), Some(0.125));
         let mut kernels = Views::default();
         kernels.add(View::TheoreticalOccupancy, 0.25, 1.0);
-        assert_eq!(occupancy_of_limit(&device, &kernels).get(View::OccupancyOfLimit), Some(0.5));
+        assert_eq!(
+            occupancy_of_limit(&device, &kernels).get(View::OccupancyOfLimit),
+            Some(0.5)
+        );
     }
 
     #[test]
     fn an_idle_gpu_has_no_shares() {
-        let zeros = [Counter::SmActive, Counter::ResidentWarps, Counter::LongScoreboardWarps, Counter::L2Hit];
+        let zeros = [
+            Counter::SmActive,
+            Counter::ResidentWarps,
+            Counter::LongScoreboardWarps,
+            Counter::L2Hit,
+        ];
         let views = of_counters(&zeros.map(|counter| (counter, 0.0)).into(), 1.0);
         assert_eq!(views.values(), [(View::SmActive, 0.0)].into());
-        let views = of_reading(&[(Field::SmActive, 0.0), (Field::SmOccupancy, 0.0)].into(), 5.0);
+        let views = of_reading(
+            &[(Field::SmActive, 0.0), (Field::SmOccupancy, 0.0)].into(),
+            5.0,
+        );
         assert_eq!(views.get(View::AchievedOccupancy), None);
     }
 

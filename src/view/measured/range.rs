@@ -50,21 +50,36 @@ pub struct CountedFill {
 }
 
 pub fn of_range(window: &RangeWindow) -> RangeViews {
-    let value = |name: &str| window.counters.get(name).copied().filter(|value| (0.0..1e18).contains(value));
+    let value = |name: &str| {
+        window
+            .counters
+            .get(name)
+            .copied()
+            .filter(|value| (0.0..1e18).contains(value))
+    };
     let mut views = RangeViews::default();
     if let Some(resident) = value(RESIDENT_WARPS).filter(|&cycles| cycles > 0.0) {
         for &reason in STALL_PASSES.into_iter().flatten() {
             if let Some(stalled) = value(&stall_counter(reason)) {
-                views
-                    .stalls
-                    .insert(reason, Mean::of(share(stalled, resident), window.duration_ns as f64 / 1e9));
+                views.stalls.insert(
+                    reason,
+                    Mean::of(share(stalled, resident), window.duration_ns as f64 / 1e9),
+                );
             }
         }
     }
     views.operations = OPERATIONS.into_iter().find_map(|(kind, counter)| {
         let executed = value(counter)?;
-        let work = window.trace.as_ref().and_then(|trace| work(trace, executed, value(BLOCKS)?));
-        Some(Operations { counter, kind, executed, work })
+        let work = window
+            .trace
+            .as_ref()
+            .and_then(|trace| work(trace, executed, value(BLOCKS)?));
+        Some(Operations {
+            counter,
+            kind,
+            executed,
+            work,
+        })
     });
     views
 }
@@ -72,24 +87,51 @@ pub fn of_range(window: &RangeWindow) -> RangeViews {
 fn work(trace: &TraceWindow, executed: f64, counted_blocks: f64) -> Option<Work> {
     let totals = of_trace(trace).totals;
     let known = totals.all.views.mean(View::FragmentFill)?.denominator;
-    let attention = totals.by_role.get(&Role::Attention).map_or(0.0, |role| role.seconds);
-    if known < (1.0 - MAX_UNKNOWN_SHARE) * (totals.all.gemm_seconds + attention) || counted_blocks == 0.0 {
+    let attention = totals
+        .by_role
+        .get(&Role::Attention)
+        .map_or(0.0, |role| role.seconds);
+    if known < (1.0 - MAX_UNKNOWN_SHARE) * (totals.all.gemm_seconds + attention)
+        || counted_blocks == 0.0
+    {
         return None;
     }
     // The trace and the range do not start and end on the same kernel. Both count blocks, which
     // gives the share of the range that the trace covers.
-    let blocks =
-        |index: u32| Some(trace.kernels.get(index as usize)?.grid.map(f64::from).iter().product::<f64>());
-    let covered =
-        trace.launches.iter().filter_map(|launch| blocks(launch.kernel)).sum::<f64>() / counted_blocks;
+    let blocks = |index: u32| {
+        Some(
+            trace
+                .kernels
+                .get(index as usize)?
+                .grid
+                .map(f64::from)
+                .iter()
+                .product::<f64>(),
+        )
+    };
+    let covered = trace
+        .launches
+        .iter()
+        .filter_map(|launch| blocks(launch.kernel))
+        .sum::<f64>()
+        / counted_blocks;
     let useful = totals.all.useful_operations;
-    Some(Work { executed: executed * covered / useful, issued: totals.all.issued_operations / useful })
+    Some(Work {
+        executed: executed * covered / useful,
+        issued: totals.all.issued_operations / useful,
+    })
 }
 
 /// Computes the fill from the last pass of each counter. Returns `None` unless they are all there.
 pub fn counted_fill(passes: &[Work]) -> Option<CountedFill> {
     let executed: f64 = passes.iter().map(|pass| pass.executed).sum();
-    let issued = passes.iter().map(|pass| pass.issued * pass.executed).sum::<f64>() / executed;
-    (passes.len() == OPERATIONS.len() && executed > 0.0)
-        .then(|| CountedFill { counted: share(1.0, executed), computed: 1.0 / issued })
+    let issued = passes
+        .iter()
+        .map(|pass| pass.issued * pass.executed)
+        .sum::<f64>()
+        / executed;
+    (passes.len() == OPERATIONS.len() && executed > 0.0).then(|| CountedFill {
+        counted: share(1.0, executed),
+        computed: 1.0 / issued,
+    })
 }

@@ -57,7 +57,9 @@ pub fn of_roles(
     window: &TraceWindow,
     roles: &[Role],
 ) -> BTreeMap<Role, BTreeMap<View, f64>> {
-    let Some(fit) = best_fit(counters, &spans(counters, window, roles)) else { return BTreeMap::new() };
+    let Some(fit) = best_fit(counters, &spans(counters, window, roles)) else {
+        return BTreeMap::new();
+    };
     let views = |role: Role| {
         let value = |counter| Some(fit.values.get(&counter)?[role as usize]);
         let resident = value(Counter::ResidentWarps).filter(|&warps| warps > 0.0);
@@ -83,23 +85,33 @@ pub fn of_roles(
 fn spans(counters: &CounterTimeline, window: &TraceWindow, roles: &[Role]) -> Vec<Span> {
     let origin = (i128::from(window.start_ns) - i128::from(counters.start_ns)) as f64;
     let mut covered = f64::MIN;
-    let each = window.launches.iter().zip(roles).filter_map(|(launch, &role)| {
-        let start = (origin + launch.start_ns as f64).max(covered);
-        let end = origin + launch.end_ns() as f64;
-        covered = covered.max(end);
-        (end > start).then_some(Span { start, end, role })
-    });
+    let each = window
+        .launches
+        .iter()
+        .zip(roles)
+        .filter_map(|(launch, &role)| {
+            let start = (origin + launch.start_ns as f64).max(covered);
+            let end = origin + launch.end_ns() as f64;
+            covered = covered.max(end);
+            (end > start).then_some(Span { start, end, role })
+        });
     each.collect()
 }
 
 fn best_fit(counters: &CounterTimeline, spans: &[Span]) -> Option<Fit> {
     let search = |around: i64, (reach, step): (i64, usize)| {
         let offsets = (around - reach..=around + reach).step_by(step);
-        let fits = offsets.filter_map(|offset| Some((offset, fit(counters, spans, offset as f64)?)));
+        let fits =
+            offsets.filter_map(|offset| Some((offset, fit(counters, spans, offset as f64)?)));
         fits.max_by(|a, b| a.1.explained.total_cmp(&b.1.explained))
     };
     let near = search(0, NEAR_NS).filter(|(offset, fit)| {
-        fit.explained >= if offset.abs() < NEAR_NS.0 { CLEAR_PEAK } else { WELL_EXPLAINED }
+        fit.explained
+            >= if offset.abs() < NEAR_NS.0 {
+                CLEAR_PEAK
+            } else {
+                WELL_EXPLAINED
+            }
     });
     let (_, fit) = near.or_else(|| search(search(0, FAR_NS)?.0, NEAR_NS))?;
     (fit.explained >= MIN_EXPLAINED).then_some(fit)
@@ -107,22 +119,31 @@ fn best_fit(counters: &CounterTimeline, spans: &[Span]) -> Option<Fit> {
 
 /// Returns each sample that lies inside the trace, by its index, with the share of its time that
 /// each role has.
-fn overlaps(counters: &CounterTimeline, spans: &[Span], offset: f64) -> Option<Vec<(usize, ByRole)>> {
+fn overlaps(
+    counters: &CounterTimeline,
+    spans: &[Span],
+    offset: f64,
+) -> Option<Vec<(usize, ByRole)>> {
     let traced = spans.first()?.start..=spans.last()?.end;
     let mut rows = Vec::new();
     let mut end = offset;
     for (index, &end_ns) in counters.ends_ns.iter().enumerate().take(MAX_SAMPLES) {
         let start = std::mem::replace(&mut end, offset + end_ns as f64);
         let readable = counters.values.iter().all(|(counter, values)| {
-            values.get(index).is_some_and(|&value| (0.0..=1.5 * counter.max_value()).contains(&value.into()))
+            values
+                .get(index)
+                .is_some_and(|&value| (0.0..=1.5 * counter.max_value()).contains(&value.into()))
         });
         let next = spans.partition_point(|span| span.end <= start);
-        let around = next.checked_sub(1).and_then(|before| spans.get(before..=next));
+        let around = next
+            .checked_sub(1)
+            .and_then(|before| spans.get(before..=next));
         let in_hole = matches!(around, Some([before, after]) if after.start - before.end > MAX_GAP_NS && after.start > start);
         if end > start && traced.contains(&start) && traced.contains(&end) && readable && !in_hole {
             let mut row = [0.0; ROLES];
             for span in spans[next..].iter().take_while(|span| span.start < end) {
-                row[span.role as usize] += (span.end.min(end) - span.start.max(start)) / (end - start);
+                row[span.role as usize] +=
+                    (span.end.min(end) - span.start.max(start)) / (end - start);
             }
             rows.push((index, row));
         }
@@ -133,17 +154,27 @@ fn overlaps(counters: &CounterTimeline, spans: &[Span], offset: f64) -> Option<V
 fn fit(counters: &CounterTimeline, spans: &[Span], offset: f64) -> Option<Fit> {
     let rows = overlaps(counters, spans, offset)?;
     let mut shares = [0.0; ROLES];
-    rows.iter().for_each(|(_, row)| add_scaled(&mut shares, row, 1.0 / rows.len() as f64));
+    rows.iter()
+        .for_each(|(_, row)| add_scaled(&mut shares, row, 1.0 / rows.len() as f64));
     let mut values = BTreeMap::new();
     let mut explained = Vec::new();
     for (&counter, column) in &counters.values {
-        let samples: Vec<_> = rows.iter().map(|(index, row)| (f64::from(column[*index]), row)).collect();
-        let fitted = (0..ROUNDS).fold([1.0; ROLES], |values, _| share_out(&samples, &values, &shares));
+        let samples: Vec<_> = rows
+            .iter()
+            .map(|(index, row)| (f64::from(column[*index]), row))
+            .collect();
+        let fitted = (0..ROUNDS).fold([1.0; ROLES], |values, _| {
+            share_out(&samples, &values, &shares)
+        });
         explained.extend(explained_variance(&samples, &fitted));
         values.insert(counter, fitted.map(|value| value.min(counter.max_value())));
     }
     let explained = explained.iter().sum::<f64>() / explained.len().max(1) as f64;
-    Some(Fit { shares, values, explained })
+    Some(Fit {
+        shares,
+        values,
+        explained,
+    })
 }
 
 fn share_out(samples: &[(f64, &ByRole)], values: &ByRole, shares: &ByRole) -> ByRole {
@@ -154,16 +185,23 @@ fn share_out(samples: &[(f64, &ByRole)], values: &ByRole, shares: &ByRole) -> By
             add_scaled(&mut gains, row, count / expected / samples.len() as f64);
         }
     }
-    std::array::from_fn(
-        |role| if shares[role] > 0.0 { values[role] * gains[role] / shares[role] } else { 0.0 },
-    )
+    std::array::from_fn(|role| {
+        if shares[role] > 0.0 {
+            values[role] * gains[role] / shares[role]
+        } else {
+            0.0
+        }
+    })
 }
 
 /// Returns `None` for a counter that never changes.
 fn explained_variance(samples: &[(f64, &ByRole)], values: &ByRole) -> Option<f64> {
     let mean = samples.iter().map(|(count, _)| count).sum::<f64>() / samples.len() as f64;
     let squares = |expected: &dyn Fn(&ByRole) -> f64| {
-        samples.iter().map(|(count, row)| (count - expected(row)).powi(2)).sum::<f64>()
+        samples
+            .iter()
+            .map(|(count, row)| (count - expected(row)).powi(2))
+            .sum::<f64>()
     };
     let variance = squares(&|_| mean);
     (variance > 1e-9).then(|| (1.0 - squares(&|row| dot(row, values)) / variance).max(0.0))
@@ -174,5 +212,7 @@ fn dot(a: &ByRole, b: &ByRole) -> f64 {
 }
 
 fn add_scaled(sum: &mut ByRole, row: &ByRole, factor: f64) {
-    sum.iter_mut().zip(row).for_each(|(sum, part)| *sum += part * factor);
+    sum.iter_mut()
+        .zip(row)
+        .for_each(|(sum, part)| *sum += part * factor);
 }

@@ -19,8 +19,10 @@ const OCCUPANCY_LIMITER: Metric = Metric::new(
     "occupancy_limiter",
     "Computed from launches: the share of kernel time in which this resource limits occupancy. Ties count for each.",
 );
-const WARP_STALL: Metric =
-    Metric::new("warp_stall", "Measured: warp-cycles stalled for this reason over resident warp-cycles.");
+const WARP_STALL: Metric = Metric::new(
+    "warp_stall",
+    "Measured: warp-cycles stalled for this reason over resident warp-cycles.",
+);
 
 views! {
     GpuUtilization {

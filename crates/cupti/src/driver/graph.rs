@@ -55,7 +55,9 @@ impl Cuda {
     pub fn node_kind(&self, node: Node) -> Result<NodeKind, Error> {
         let mut kind = 0;
         // SAFETY: the declared signature; it writes one enum value.
-        unsafe { call!(self.0, from_cuda, cuGraphNodeGetType(node => Node, &mut kind => *mut u32)) }?;
+        unsafe {
+            call!(self.0, from_cuda, cuGraphNodeGetType(node => Node, &mut kind => *mut u32))
+        }?;
         match kind {
             CU_GRAPH_NODE_TYPE_KERNEL => self.kernel_node(node),
             CU_GRAPH_NODE_TYPE_GRAPH => {
@@ -93,14 +95,23 @@ impl Cuda {
             dynamic_shared_bytes: params.sharedMemBytes,
             cluster: cluster_of(&cluster),
         };
-        Ok(NodeKind::Kernel(Function(if params.func == 0 { params.kern } else { params.func }), config))
+        Ok(NodeKind::Kernel(
+            Function(if params.func == 0 {
+                params.kern
+            } else {
+                params.func
+            }),
+            config,
+        ))
     }
 
     /// The flags with which a graph was instantiated.
     pub fn exec_flags(&self, exec: Exec) -> Result<u64, Error> {
         let mut flags = 0;
         // SAFETY: the declared signature; it writes one integer.
-        unsafe { call!(self.0, from_cuda, cuGraphExecGetFlags(exec => Exec, &mut flags => *mut u64)) }?;
+        unsafe {
+            call!(self.0, from_cuda, cuGraphExecGetFlags(exec => Exec, &mut flags => *mut u64))
+        }?;
         Ok(flags)
     }
 
@@ -112,8 +123,13 @@ impl Cuda {
     ) -> Result<(OwnedGraph, Vec<Node>), Error> {
         let mut clone = Graph(0);
         // SAFETY: the declared signature; it writes one handle.
-        unsafe { call!(self.0, from_cuda, cuGraphClone(&mut clone => *mut Graph, graph => Graph)) }?;
-        let clone = OwnedGraph { cuda: self, graph: clone };
+        unsafe {
+            call!(self.0, from_cuda, cuGraphClone(&mut clone => *mut Graph, graph => Graph))
+        }?;
+        let clone = OwnedGraph {
+            cuda: self,
+            graph: clone,
+        };
         let twin = |&node: &Node| {
             let mut twin = Node(0);
             // SAFETY: the declared signature; it writes one handle.
@@ -145,12 +161,20 @@ impl OwnedGraph {
             Ok::<_, Error>(count)
         };
         let count = get(ptr::null_mut(), ptr::null_mut(), ptr::null_mut(), 0)?;
-        let mut edges = Edges { from: vec![Node(0); count], to: vec![Node(0); count] };
+        let mut edges = Edges {
+            from: vec![Node(0); count],
+            to: vec![Node(0); count],
+        };
         if count == 0 {
             return Ok(edges);
         }
         let mut data = vec![0; count];
-        get(edges.from.as_mut_ptr(), edges.to.as_mut_ptr(), data.as_mut_ptr(), count)?;
+        get(
+            edges.from.as_mut_ptr(),
+            edges.to.as_mut_ptr(),
+            data.as_mut_ptr(),
+            count,
+        )?;
         // SAFETY: the declared signature; each list has `count` elements.
         unsafe {
             call!(self.cuda.0, from_cuda, cuGraphRemoveDependencies_v2(
@@ -202,7 +226,10 @@ impl OwnedGraph {
         unsafe {
             call!(self.cuda.0, from_cuda, cuGraphInstantiateWithFlags(&mut exec => *mut Exec, self.graph => Graph, flags => u64))
         }?;
-        Ok(OwnedExec { cuda: self.cuda, exec })
+        Ok(OwnedExec {
+            cuda: self.cuda,
+            exec,
+        })
     }
 }
 
@@ -217,12 +244,16 @@ impl OwnedExec {
     /// Does the work of the first launch ahead of it.
     pub fn upload(&self, stream: Stream) -> Result<(), Error> {
         // SAFETY: the declared signature, with live handles.
-        unsafe { call!(self.cuda.0, from_cuda, cuGraphUpload(self.exec => Exec, stream.0 => usize)) }
+        unsafe {
+            call!(self.cuda.0, from_cuda, cuGraphUpload(self.exec => Exec, stream.0 => usize))
+        }
     }
 
     pub fn launch(&self, stream: Stream) -> Result<(), Error> {
         // SAFETY: the declared signature, with live handles.
-        unsafe { call!(self.cuda.0, from_cuda, cuGraphLaunch(self.exec => Exec, stream.0 => usize)) }
+        unsafe {
+            call!(self.cuda.0, from_cuda, cuGraphLaunch(self.exec => Exec, stream.0 => usize))
+        }
     }
 }
 

@@ -39,8 +39,9 @@ impl LaunchConfig {
             // SAFETY: the caller's promise.
             false => unsafe { std::slice::from_raw_parts(config.attrs, config.numAttrs as usize) },
         };
-        let cluster =
-            attributes.iter().find(|attribute| attribute.id == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION);
+        let cluster = attributes
+            .iter()
+            .find(|attribute| attribute.id == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION);
         Self {
             grid: [config.gridDimX, config.gridDimY, config.gridDimZ],
             block: [config.blockDimX, config.blockDimY, config.blockDimZ],
@@ -81,7 +82,9 @@ pub unsafe fn tensor_map(
 
 /// The addresses of a kernel's arguments, as a launch takes them.
 pub(super) fn pointers<const N: usize>(arguments: &[u64; N]) -> [*const c_void; N] {
-    arguments.each_ref().map(|argument| ptr::from_ref(argument).cast())
+    arguments
+        .each_ref()
+        .map(|argument| ptr::from_ref(argument).cast())
 }
 
 impl Cuda {

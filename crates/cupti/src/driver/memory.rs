@@ -29,7 +29,9 @@ impl Cuda {
     /// The words start as zeros.
     pub fn map_words(&self, count: usize) -> Result<MappedWords, Error> {
         let bytes = (count * WORD_BYTES).next_multiple_of(PAGE_BYTES);
-        let allocation: Vec<_> = (0..(bytes + PAGE_BYTES) / WORD_BYTES).map(|_| AtomicU64::new(0)).collect();
+        let allocation: Vec<_> = (0..(bytes + PAGE_BYTES) / WORD_BYTES)
+            .map(|_| AtomicU64::new(0))
+            .collect();
         let allocation = allocation.leak();
         let words = &allocation[allocation.as_ptr().align_offset(PAGE_BYTES)..][..count];
         let mut device_address = 0;
@@ -42,11 +44,19 @@ impl Cuda {
                 &mut device_address => *mut u64, words.as_ptr() => *const AtomicU64, 0 => u32
             ))?;
         }
-        Ok(MappedWords { words, device_address })
+        Ok(MappedWords {
+            words,
+            device_address,
+        })
     }
 
     /// Queues a copy from the device's memory into mapped words.
-    pub fn copy_words(&self, to: &'static [AtomicU64], from: u64, stream: Stream) -> Result<(), Error> {
+    pub fn copy_words(
+        &self,
+        to: &'static [AtomicU64],
+        from: u64,
+        stream: Stream,
+    ) -> Result<(), Error> {
         // SAFETY: the declared signature. The words outlive the copy, and the driver checks `from`.
         unsafe {
             call!(self.0, from_cuda, cuMemcpyDtoHAsync_v2(
@@ -58,7 +68,9 @@ impl Cuda {
     pub fn free_bytes(&self) -> Result<usize, Error> {
         let mut free = 0;
         // SAFETY: the declared signature; it writes two integers.
-        unsafe { call!(self.0, from_cuda, cuMemGetInfo_v2(&mut free => *mut usize, &mut 0 => *mut usize)) }?;
+        unsafe {
+            call!(self.0, from_cuda, cuMemGetInfo_v2(&mut free => *mut usize, &mut 0 => *mut usize))
+        }?;
         Ok(free)
     }
 }

@@ -107,7 +107,9 @@ impl Cuda {
 impl Event {
     pub fn record(&self, stream: Stream) -> Result<(), Error> {
         // SAFETY: the declared signature, with live handles.
-        unsafe { call!(self.cuda.0, from_cuda, cuEventRecord(self.handle => usize, stream.0 => usize)) }
+        unsafe {
+            call!(self.cuda.0, from_cuda, cuEventRecord(self.handle => usize, stream.0 => usize))
+        }
     }
 
     /// Makes the stream's later work wait for the event. The host does not wait.

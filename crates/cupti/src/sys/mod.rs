@@ -14,5 +14,10 @@ pub use declare::{Facts, Params};
 pub use profiling::*;
 pub use tracing::*;
 
-pub const FACTS: [Facts; 4] = [PARAMS_FACTS, RECORD_FACTS, CONSTANT_FACTS, attribute::CONSTANT_FACTS];
+pub const FACTS: [Facts; 4] = [
+    PARAMS_FACTS,
+    RECORD_FACTS,
+    CONSTANT_FACTS,
+    attribute::CONSTANT_FACTS,
+];
 pub const DRIVER_FACTS: [Facts; 2] = [driver::RECORD_FACTS, driver::CONSTANT_FACTS];

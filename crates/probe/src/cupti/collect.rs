@@ -29,8 +29,16 @@ pub fn take_record(record: &Record, name: &CStr) {
         return;
     }
     let shape = nodes::shape_of(record.graphNodeId, record.correlationId);
-    let kernel = KernelRef { name, geometry: geometry(record), shape: shape.as_ref() };
-    let graph_launch = if record.graphNodeId == 0 { 0 } else { record.correlationId.max(1) };
+    let kernel = KernelRef {
+        name,
+        geometry: geometry(record),
+        shape: shape.as_ref(),
+    };
+    let graph_launch = if record.graphNodeId == 0 {
+        0
+    } else {
+        record.correlationId.max(1)
+    };
     if let Some(devices) = lock(&OPEN).as_mut() {
         let timeline = devices.entry(Device(record.deviceId as i32)).or_default();
         timeline.add(kernel, record.start..record.end, graph_launch);
@@ -44,9 +52,13 @@ fn geometry(record: &Record) -> Geometry {
         grid: [record.gridX, record.gridY, record.gridZ],
         block: [record.blockX, record.blockY, record.blockZ],
         cluster,
-        max_active_clusters: cluster.map(|_| record.maxActiveClusters).filter(|&clusters| clusters > 0),
+        max_active_clusters: cluster
+            .map(|_| record.maxActiveClusters)
+            .filter(|&clusters| clusters > 0),
         registers: record.registersPerThread.into(),
-        shared_bytes: record.staticSharedMemory.saturating_add(record.dynamicSharedMemory),
+        shared_bytes: record
+            .staticSharedMemory
+            .saturating_add(record.dynamicSharedMemory),
         shared_config_bytes: Some(record.sharedMemoryExecuted).filter(|&bytes| bytes > 0),
     }
 }
@@ -58,12 +70,19 @@ fn geometry(record: &Record) -> Geometry {
 pub fn drop_overwritten(timeline: &mut Timeline, stopped_ns: u64) {
     let launches = &mut timeline.launches;
     launches.sort_by_key(|launch| launch.start_ns);
-    let last_starts: HashMap<_, _> =
-        launches.iter().map(|launch| (launch.graph_launch, launch.start_ns)).collect();
+    let last_starts: HashMap<_, _> = launches
+        .iter()
+        .map(|launch| (launch.graph_launch, launch.start_ns))
+        .collect();
     let sound = |launch: &Launch| {
-        launch.graph_launch == 0 || launch.end_ns() <= stopped_ns.max(last_starts[&launch.graph_launch])
+        launch.graph_launch == 0
+            || launch.end_ns() <= stopped_ns.max(last_starts[&launch.graph_launch])
     };
-    let hole = launches.iter().skip_while(|launch| !sound(launch)).find(|launch| !sound(launch)).copied();
+    let hole = launches
+        .iter()
+        .skip_while(|launch| !sound(launch))
+        .find(|launch| !sound(launch))
+        .copied();
     launches.retain(sound);
     if let Some(hole) = hole {
         timeline.cut_at(hole.start_ns);

@@ -25,7 +25,9 @@ pub fn start() {
     let settings = Settings::read();
     session::attach(&settings);
     gate::close_at_exit();
-    process::spawn_quiet(move || link::run(&settings.socket.clone(), CuptiTracer { cuda, settings }));
+    process::spawn_quiet(move || {
+        link::run(&settings.socket.clone(), CuptiTracer { cuda, settings })
+    });
 }
 
 struct CuptiTracer {
@@ -43,7 +45,9 @@ impl CuptiTracer {
     }
 
     fn trace(&self, length: Duration) -> Vec<Message> {
-        let windows = self.quiet().map_or(Ok(Vec::new()), |quiet| trace::window(&quiet, self.cuda, length));
+        let windows = self.quiet().map_or(Ok(Vec::new()), |quiet| {
+            trace::window(&quiet, self.cuda, length)
+        });
         match windows {
             Ok(windows) => windows.into_iter().map(Message::Trace).collect(),
             Err(reason) => link::failure(self.cuda, &reason),
@@ -57,16 +61,32 @@ impl Tracer for CuptiTracer {
     fn answer(&mut self, request: Request) -> Vec<Message> {
         match request {
             Request::Trace { millis } => self.trace(window_length(millis)),
-            Request::Range { uuid, millis, mut sets } => {
+            Request::Range {
+                uuid,
+                millis,
+                mut sets,
+            } => {
                 sets.truncate(MAX_SETS);
                 let mut windows = Vec::new();
-                let result = self.quiet().ok_or(range::INTERRUPTED.into()).and_then(|quiet| {
-                    let length = window_length(millis);
-                    range::Rotation { quiet: &quiet, cuda: self.cuda, uuid: &uuid, length }
+                let result = self
+                    .quiet()
+                    .ok_or(range::INTERRUPTED.into())
+                    .and_then(|quiet| {
+                        let length = window_length(millis);
+                        range::Rotation {
+                            quiet: &quiet,
+                            cuda: self.cuda,
+                            uuid: &uuid,
+                            length,
+                        }
                         .run(&sets, &mut windows)
-                });
+                    });
                 let failure = result.err().map(|reason| Message::Failed { uuid, reason });
-                windows.into_iter().map(Message::Range).chain(failure).collect()
+                windows
+                    .into_iter()
+                    .map(Message::Range)
+                    .chain(failure)
+                    .collect()
             }
             Request::Steps { .. } => Vec::new(),
         }

@@ -59,11 +59,15 @@ pub fn node_ending(node: u64) {
 
 pub fn launched(correlation: u32) {
     let node = NODE.take().filter(|&(epoch, _)| epoch == shapes::epoch());
-    let Some(shape) = shapes::take_pending().and_then(shapes::intern) else { return };
+    let Some(shape) = shapes::take_pending().and_then(shapes::intern) else {
+        return;
+    };
     let mut known = lock(&KNOWN);
     match node {
         Some((_, node)) => known.add_node(node, shape),
-        None if known.launches.len() < MAX_LAUNCHES => _ = known.launches.insert(correlation, shape),
+        None if known.launches.len() < MAX_LAUNCHES => {
+            _ = known.launches.insert(correlation, shape)
+        }
         None => {}
     }
 }
@@ -76,7 +80,12 @@ pub fn forget_launches() {
 /// `node` is 0 for an eager launch.
 pub fn shape_of(node: u64, correlation: u32) -> Option<Arc<Shape>> {
     let known = lock(&KNOWN);
-    if node == 0 { known.launches.get(&correlation) } else { known.nodes.get(&node) }.cloned()
+    if node == 0 {
+        known.launches.get(&correlation)
+    } else {
+        known.nodes.get(&node)
+    }
+    .cloned()
 }
 
 impl Known {

@@ -23,27 +23,42 @@ impl Rotation<'_> {
     pub fn run(&self, sets: &[CounterSet], windows: &mut Vec<RangeWindow>) -> Result<(), String> {
         let cupti = session::cupti()?;
         let profiler = self.cuda.device_named(self.uuid).and_then(|device| {
-            let context = session::context_of(device).ok_or_else(|| Error::NoDevice(self.uuid.into()))?;
+            let context =
+                session::context_of(device).ok_or_else(|| Error::NoDevice(self.uuid.into()))?;
             self.cuda.set_current(Some(context))?;
             RangeProfiler::new(cupti, device, context)
         });
         let result = profiler.map_err(text).and_then(|profiler| {
-            sets.iter().try_for_each(|set| self.run_set(&profiler, set).map(|window| windows.extend(window)))
+            sets.iter().try_for_each(|set| {
+                self.run_set(&profiler, set)
+                    .map(|window| windows.extend(window))
+            })
         });
         let _ = self.cuda.set_current(None);
         result
     }
 
     /// Returns `None` when this CUPTI or chip has none of the set's counters.
-    fn run_set(&self, profiler: &RangeProfiler, set: &CounterSet) -> Result<Option<RangeWindow>, String> {
+    fn run_set(
+        &self,
+        profiler: &RangeProfiler,
+        set: &CounterSet,
+    ) -> Result<Option<RangeWindow>, String> {
         match profiler.plan(&set.counters) {
             _ if self.quiet.host_is_waiting() => Err(INTERRUPTED.into()),
             Err(Error::NoCounters) => Ok(None),
-            plan => self.pass(profiler, &plan.map_err(text)?, set.traced).map(Some),
+            plan => self
+                .pass(profiler, &plan.map_err(text)?, set.traced)
+                .map(Some),
         }
     }
 
-    fn pass(&self, profiler: &RangeProfiler, plan: &Plan, traced: bool) -> Result<RangeWindow, String> {
+    fn pass(
+        &self,
+        profiler: &RangeProfiler,
+        plan: &Plan,
+        traced: bool,
+    ) -> Result<RangeWindow, String> {
         let mut pause = Duration::ZERO;
         let pass = timed(&mut pause, || profiler.begin(plan)).map_err(text)?;
         let mut duration = Duration::ZERO;
@@ -62,7 +77,12 @@ impl Rotation<'_> {
         Ok(RangeWindow {
             uuid: self.uuid.into(),
             duration_ns: duration.as_nanos() as u64,
-            counters: plan.names().into_iter().zip(values).filter(|(_, value)| value.is_finite()).collect(),
+            counters: plan
+                .names()
+                .into_iter()
+                .zip(values)
+                .filter(|(_, value)| value.is_finite())
+                .collect(),
             pause_ns: pause.as_nanos() as u64,
             trace: traces?.into_iter().find(|window| window.uuid == self.uuid),
         })

@@ -21,8 +21,12 @@ const OLDEST_VERSION: u32 = 22;
 static CUPTI: OnceLock<Cupti> = OnceLock::new();
 /// Why the probe traces no more. It never comes back.
 static STOOD_DOWN: OnceLock<String> = OnceLock::new();
-static SESSION: Mutex<Session> =
-    Mutex::new(Session { subscription: None, captures: Vec::new(), window: false, watch: None });
+static SESSION: Mutex<Session> = Mutex::new(Session {
+    subscription: None,
+    captures: Vec::new(),
+    window: false,
+    watch: None,
+});
 static CONTEXTS: Mutex<Vec<(Context, Device)>> = Mutex::new(Vec::new());
 
 struct Session {
@@ -48,21 +52,29 @@ fn subscribe(settings: &Settings) -> Result<Subscription, String> {
     }
     // A library that is refused must not stay loaded: it would take the place of the newer one of the
     // same name that a framework brings later.
-    let found =
-        cupti_paths(settings).into_iter().find_map(|path| Some((Cupti::version_at(&path).ok()?, path)));
-    let (version, path) = found
-        .ok_or(format!("the process has no libcupti; set {CUPTI_VARIABLE} to one that fits its CUDA"))?;
-    if version < if settings.allow_old_cupti { OLDEST_VERSION } else { SAFE_VERSION } {
+    let found = cupti_paths(settings)
+        .into_iter()
+        .find_map(|path| Some((Cupti::version_at(&path).ok()?, path)));
+    let (version, path) = found.ok_or(format!(
+        "the process has no libcupti; set {CUPTI_VARIABLE} to one that fits its CUDA"
+    ))?;
+    if version
+        < if settings.allow_old_cupti {
+            OLDEST_VERSION
+        } else {
+            SAFE_VERSION
+        }
+    {
         return Err(format!(
             "its CUPTI is older than 13.0.85 and could deadlock it; from CUDA 12.4, {ALLOW_OLD_VARIABLE}=1 takes the risk"
         ));
     }
-    let subscription =
-        Cupti::load(&path).and_then(|cupti| Subscription::new(CUPTI.get_or_init(|| cupti), on_event));
+    let subscription = Cupti::load(&path)
+        .and_then(|cupti| Subscription::new(CUPTI.get_or_init(|| cupti), on_event));
     // The launch callbacks stay on for good. Switched while a thread is inside a launch, they leave that
     // thread with one correlation id for all its later launches.
-    let watching =
-        subscription.and_then(|subscription| subscription.watch_launches(true).map(|()| subscription));
+    let watching = subscription
+        .and_then(|subscription| subscription.watch_launches(true).map(|()| subscription));
     watching.map_err(|error| error.to_string())
 }
 
@@ -73,14 +85,30 @@ fn cupti_paths(settings: &Settings) -> Vec<PathBuf> {
     if let Some(own) = loaded.iter().find(|object| object.is_named("libcupti")) {
         return vec![own.path.clone()];
     }
-    let siblings =
-        loaded.iter().filter(|object| object.is_named("libcudart.so.") || object.is_named("libcublasLt.so."));
+    let siblings = loaded
+        .iter()
+        .filter(|object| object.is_named("libcudart.so.") || object.is_named("libcublasLt.so."));
     let beside = siblings.filter_map(|object| {
-        let major = object.path.to_str()?.rsplit_once(".so.")?.1.split('.').next()?;
+        let major = object
+            .path
+            .to_str()?
+            .rsplit_once(".so.")?
+            .1
+            .split('.')
+            .next()?;
         let folders = [".", "../../cuda_cupti/lib", "../extras/CUPTI/lib64"];
-        Some(folders.map(|folder| object.path.with_file_name(format!("{folder}/libcupti.so.{major}"))))
+        Some(folders.map(|folder| {
+            object
+                .path
+                .with_file_name(format!("{folder}/libcupti.so.{major}"))
+        }))
     });
-    settings.cupti.iter().cloned().chain(beside.flatten()).collect()
+    settings
+        .cupti
+        .iter()
+        .cloned()
+        .chain(beside.flatten())
+        .collect()
 }
 
 /// Returns CUPTI, or the reason why the probe has stood down.
@@ -100,7 +128,10 @@ pub fn follow_libraries(settings: &Settings) {
 }
 
 pub fn context_of(device: Device) -> Option<Context> {
-    lock(&CONTEXTS).iter().find(|(_, own)| *own == device).map(|(context, _)| *context)
+    lock(&CONTEXTS)
+        .iter()
+        .find(|(_, own)| *own == device)
+        .map(|(context, _)| *context)
 }
 
 /// Says whether a trace window is open.
@@ -141,9 +172,15 @@ fn on_event(event: Event) {
         Event::ContextEnding(context) => lock(&CONTEXTS).retain(|(own, _)| *own != context),
         Event::CaptureStarting => {
             let hold = Hold::take();
-            update(|session| session.captures.extend(session.subscription.is_some().then_some(hold)));
+            update(|session| {
+                session
+                    .captures
+                    .extend(session.subscription.is_some().then_some(hold))
+            });
         }
-        Event::CaptureRefused | Event::CaptureEnded => drop(update(|session| session.captures.pop())),
+        Event::CaptureRefused | Event::CaptureEnded => {
+            drop(update(|session| session.captures.pop()))
+        }
         Event::NodeCreated(node) => nodes::node_created(node),
         Event::NodeCloned { original, clone } => nodes::node_cloned(original, clone),
         Event::NodeEnding(node) => nodes::node_ending(node),

@@ -18,11 +18,18 @@ pub unsafe fn count_launch(hook: Hook, arguments: &[usize]) -> Option<Inside> {
     let (function, grid) = unsafe {
         if hook == Hook::LaunchKernelEx {
             let config = (arguments[0] as *const CUlaunchConfig).as_ref()?;
-            (Function::from_raw(arguments[1]), [config.gridDimX, config.gridDimY, config.gridDimZ])
+            (
+                Function::from_raw(arguments[1]),
+                [config.gridDimX, config.gridDimY, config.gridDimZ],
+            )
         } else {
             (
                 Function::from_raw(arguments[0]),
-                [arguments[1] as u32, arguments[2] as u32, arguments[3] as u32],
+                [
+                    arguments[1] as u32,
+                    arguments[2] as u32,
+                    arguments[3] as u32,
+                ],
             )
         }
     };
@@ -55,16 +62,30 @@ unsafe fn decode(target: &Target, arguments: &[usize], call: &mut Call) {
                     dynamic_shared_bytes: word(7),
                     cluster: None,
                 };
-                hooks::launch_kernel(Function::from_raw(first), &config, stream(arguments[8]), call);
+                hooks::launch_kernel(
+                    Function::from_raw(first),
+                    &config,
+                    stream(arguments[8]),
+                    call,
+                );
             }
             Hook::LaunchKernelEx if first != 0 && arguments[1] != 0 => {
                 let config = &*(first as *const CUlaunchConfig);
                 let function = Function::from_raw(arguments[1]);
-                hooks::launch_kernel(function, &LaunchConfig::from_raw(config), stream(config.hStream), call);
+                hooks::launch_kernel(
+                    function,
+                    &LaunchConfig::from_raw(config),
+                    stream(config.hStream),
+                    call,
+                );
             }
             Hook::EncodeTensorMap if shapes::is_watched() && call.succeeds() => {
-                let map =
-                    tensor_map(word(1), word(2), arguments[4] as *const u64, arguments[6] as *const u32);
+                let map = tensor_map(
+                    word(1),
+                    word(2),
+                    arguments[4] as *const u64,
+                    arguments[6] as *const u32,
+                );
                 map.into_iter().for_each(shapes::note_tensor_map);
             }
             Hook::BeginCapture => hooks::begin_capture(stream(first), call),
@@ -73,7 +94,9 @@ unsafe fn decode(target: &Target, arguments: &[usize], call: &mut Call) {
             Hook::Instantiate if call.succeeds() => {
                 hooks::instantiated(*(first as *const Exec), Graph::from_raw(arguments[1]));
             }
-            Hook::LaunchGraph => hooks::launch_graph(Exec::from_raw(first), stream(arguments[1]), call),
+            Hook::LaunchGraph => {
+                hooks::launch_graph(Exec::from_raw(first), stream(arguments[1]), call)
+            }
             Hook::UpdateExec => hooks::update_exec(Exec::from_raw(first)),
             Hook::DestroyExec => hooks::destroy_exec(Exec::from_raw(first)),
             Hook::UnloadModule => hooks::tear_down(Ending::Module, call),

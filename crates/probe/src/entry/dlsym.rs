@@ -42,16 +42,25 @@ unsafe extern "C" fn dlsym(handle: *mut c_void, name: *const c_char) -> *mut c_v
 /// Another hook that asks for `RTLD_NEXT` gets what follows it, which is our export or the driver's.
 unsafe extern "C" fn route(handle: *mut c_void, name: *const c_char) -> Dlsym {
     // SAFETY: `dlsym` takes a C string.
-    let hooked =
-        handle != RTLD_NEXT && !name.is_null() && Hook::named(unsafe { CStr::from_ptr(name) }).is_some();
-    if hooked { look_up_wrapper } else { next_dlsym() }
+    let hooked = handle != RTLD_NEXT
+        && !name.is_null()
+        && Hook::named(unsafe { CStr::from_ptr(name) }).is_some();
+    if hooked {
+        look_up_wrapper
+    } else {
+        next_dlsym()
+    }
 }
 
 unsafe extern "C" fn look_up_wrapper(handle: *mut c_void, name: *const c_char) -> *mut c_void {
     // SAFETY: these are the host's own arguments, and `route` has read the name.
     let (found, name) = unsafe { (next_dlsym()(handle, name), CStr::from_ptr(name)) };
     // Our exports must not make a process without a driver believe that it has one.
-    let found = if is_ours(found) { driver_function(name) } else { found };
+    let found = if is_ours(found) {
+        driver_function(name)
+    } else {
+        found
+    };
     wrappers::wrap(name, found.expose_provenance(), false) as *mut c_void
 }
 
@@ -62,7 +71,11 @@ pub fn driver_function(name: &CStr) -> *mut c_void {
         // A driver that was loaded with `RTLD_LOCAL` is out of the reach of `RTLD_NEXT`.
         let driver = libc::dlopen(c"libcuda.so.1".as_ptr(), RTLD_LAZY | RTLD_NOLOAD);
         let next = std::hint::black_box(glibc_dlsym()(RTLD_NEXT, name.as_ptr()));
-        if next.is_null() && driver != RTLD_DEFAULT { next_dlsym()(driver, name.as_ptr()) } else { next }
+        if next.is_null() && driver != RTLD_DEFAULT {
+            next_dlsym()(driver, name.as_ptr())
+        } else {
+            next
+        }
     }
 }
 
@@ -70,7 +83,9 @@ fn is_ours(address: *mut c_void) -> bool {
     let base = |address: *const c_void| {
         let mut info = MaybeUninit::<libc::Dl_info>::uninit();
         // SAFETY: `dladdr` takes any address, and fills `info` when it succeeds.
-        unsafe { (libc::dladdr(address, info.as_mut_ptr()) != 0).then(|| info.assume_init().dli_fbase) }
+        unsafe {
+            (libc::dladdr(address, info.as_mut_ptr()) != 0).then(|| info.assume_init().dli_fbase)
+        }
     };
     base(address) == base(ptr::from_ref(&NEXT).cast())
 }
@@ -81,7 +96,10 @@ static NEXT: AtomicUsize = AtomicUsize::new(0);
 fn next_dlsym() -> Dlsym {
     if NEXT.load(Relaxed) == 0 {
         // SAFETY: the name is a C string.
-        NEXT.store(unsafe { glibc_dlsym()(RTLD_NEXT, c"dlsym".as_ptr()) }.expose_provenance(), Relaxed);
+        NEXT.store(
+            unsafe { glibc_dlsym()(RTLD_NEXT, c"dlsym".as_ptr()) }.expose_provenance(),
+            Relaxed,
+        );
     }
     // SAFETY: the address is that of a `dlsym`.
     unsafe { transmute::<usize, Option<Dlsym>>(NEXT.load(Relaxed)) }.unwrap_or_else(glibc_dlsym)

@@ -15,7 +15,14 @@ fn resolve(known: &AtomicUsize, name: &str) -> usize {
     if known.load(Acquire) == 0
         && let Ok(name) = CStr::from_bytes_with_nul(name.as_bytes())
     {
-        known.store(wrappers::wrap(name, dlsym::driver_function(name).expose_provenance(), false), Release);
+        known.store(
+            wrappers::wrap(
+                name,
+                dlsym::driver_function(name).expose_provenance(),
+                false,
+            ),
+            Release,
+        );
     }
     known.load(Acquire)
 }

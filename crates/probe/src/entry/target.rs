@@ -45,7 +45,9 @@ impl Hook {
             b"GraphExecDestroy" => Self::DestroyExec,
             b"GraphNodeSetEnabled" => Self::UpdateExec,
             // Any other call on an executable graph may change it, those of later drivers too.
-            name if name.starts_with(b"GraphExec") && !name.starts_with(b"GraphExecGet") => Self::UpdateExec,
+            name if name.starts_with(b"GraphExec") && !name.starts_with(b"GraphExecGet") => {
+                Self::UpdateExec
+            }
             b"ModuleUnload" | b"LibraryUnload" => Self::UnloadModule,
             b"CtxDestroy" | b"CtxDestroy_v2" => Self::DestroyContext,
             b"DevicePrimaryCtxReset" | b"DevicePrimaryCtxReset_v2" => Self::ResetDevice,

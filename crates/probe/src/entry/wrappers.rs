@@ -71,8 +71,14 @@ wrappers!(others, 256, launches: false, a b c d e f);
 
 /// Returns the address that the host gets in place of `address`.
 pub fn wrap(name: &CStr, address: usize, per_thread: bool) -> usize {
-    let Some(hook) = Hook::named(name).filter(|_| address != 0) else { return address };
-    let target = Target { hook, address, per_thread: per_thread || name.to_bytes().ends_with(b"_ptsz") };
+    let Some(hook) = Hook::named(name).filter(|_| address != 0) else {
+        return address;
+    };
+    let target = Target {
+        hook,
+        address,
+        per_thread: per_thread || name.to_bytes().ends_with(b"_ptsz"),
+    };
     let wrapper = match hook {
         Hook::LaunchKernel => launch_kernel::wrap(target),
         Hook::LaunchCooperativeKernel => launch_cooperative::wrap(target),

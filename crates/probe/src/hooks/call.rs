@@ -55,7 +55,9 @@ impl Drop for Inside {
 
 /// Runs `hook`, and then the call if the hook has not.
 pub fn guarded(real: &dyn Fn() -> u32, hook: impl FnOnce(&mut Call)) -> u32 {
-    let Some(_inside) = Inside::enter() else { return real() };
+    let Some(_inside) = Inside::enter() else {
+        return real();
+    };
     let mut call = Call { real, result: None };
     if catch_unwind(AssertUnwindSafe(|| hook(&mut call))).is_err() {
         switch_off();

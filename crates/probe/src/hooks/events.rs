@@ -61,12 +61,17 @@ fn start() -> Option<Probe> {
 #[inline(always)]
 pub fn count_kernel(function: Function, grid: [u32; 3]) -> Option<Inside> {
     let inside = Inside::enter()?;
-    (!shapes::is_watched() && thread::with(|thread| thread.count_kernel(function, grid))?).then_some(inside)
+    (!shapes::is_watched() && thread::with(|thread| thread.count_kernel(function, grid))?)
+        .then_some(inside)
 }
 
 pub fn launch_kernel(function: Function, config: &LaunchConfig, stream: Stream, call: &mut Call) {
     let Some(probe) = probe() else { return };
-    let shape = if shapes::is_watched() { shapes::take_pending() } else { None };
+    let shape = if shapes::is_watched() {
+        shapes::take_pending()
+    } else {
+        None
+    };
     if probe.runs_now(stream) {
         thread::with(|thread| thread.launch_kernel(probe, function, config, shape, stream, call));
     } else if let Some(shape) = shape.and_then(shapes::intern)
@@ -82,7 +87,9 @@ pub fn launch_kernel(function: Function, config: &LaunchConfig, stream: Stream, 
 }
 
 pub fn launch_graph(exec: Exec, stream: Stream, call: &mut Call) {
-    let Some(probe) = probe().filter(|probe| probe.runs_now(stream)) else { return };
+    let Some(probe) = probe().filter(|probe| probe.runs_now(stream)) else {
+        return;
+    };
     let graph = lock(&probe.graphs).get(&exec).cloned();
     if let Some(graph) = graph {
         thread::with(|thread| thread.launch_graph(probe, graph, stream, call));
@@ -115,8 +122,13 @@ pub fn destroy_graph(graph: driver::Graph) {
 /// An executable graph cannot be read back, and the host may destroy `source` as soon as this returns.
 pub fn instantiated(exec: Exec, source: driver::Graph) {
     let Some(probe) = probe() else { return };
-    let shapes = lock(&probe.captured).get(&source).cloned().unwrap_or_default();
-    let graph = thread::with(|thread| Graph::read(probe.cuda, &mut thread.functions, exec, source, &shapes));
+    let shapes = lock(&probe.captured)
+        .get(&source)
+        .cloned()
+        .unwrap_or_default();
+    let graph = thread::with(|thread| {
+        Graph::read(probe.cuda, &mut thread.functions, exec, source, &shapes)
+    });
     destroy_exec(exec);
     lock(&probe.graphs).extend(graph.map(|graph| (exec, Arc::new(graph))));
     if stamped::templates_are_too_large() {
@@ -130,7 +142,10 @@ fn free_templates(probe: &Probe) {
     let mut graphs: Vec<_> = lock(&probe.graphs).values().cloned().collect();
     graphs.retain(|graph| graph.has_template());
     graphs.sort_by_cached_key(|graph| (graph.was_launched(), graph.id));
-    for graph in graphs.iter().take_while(|_| stamped::templates_are_too_large()) {
+    for graph in graphs
+        .iter()
+        .take_while(|_| stamped::templates_are_too_large())
+    {
         graph.stop_timing(Untimed::TooManyNodes);
     }
 }
@@ -167,7 +182,9 @@ pub fn tear_down(ending: Ending, call: &mut Call) {
         Ending::Reset(device) => gpu.device == device,
         Ending::Release(device) => gpu.device == device && !probe.cuda.has_primary_context(device),
     });
-    for (_, graph) in lock(&probe.graphs).extract_if(|_, graph| ended.iter().any(|&gone| graph.is_in(gone))) {
+    for (_, graph) in
+        lock(&probe.graphs).extract_if(|_, graph| ended.iter().any(|&gone| graph.is_in(gone)))
+    {
         graph.abandon_clones();
     }
     if !matches!(ending, Ending::Release(_)) || !ended.is_empty() {

@@ -45,7 +45,11 @@ impl Described {
     }
 
     pub fn kernel(&self) -> KernelRef<'_> {
-        KernelRef { name: &self.known.name, geometry: self.geometry, shape: self.shape.as_ref() }
+        KernelRef {
+            name: &self.known.name,
+            geometry: self.geometry,
+            shape: self.shape.as_ref(),
+        }
     }
 }
 
@@ -60,7 +64,10 @@ pub struct Functions {
 impl Functions {
     #[inline(always)]
     pub fn known_marks(&self, function: Function) -> Option<Marks> {
-        self.known.get(&function).filter(|_| self.generation == generation()).map(|&(marks, _)| marks)
+        self.known
+            .get(&function)
+            .filter(|_| self.generation == generation())
+            .map(|&(marks, _)| marks)
     }
 
     pub fn marks(&mut self, cuda: &Cuda, function: Function) -> Marks {
@@ -75,8 +82,13 @@ impl Functions {
         shape: Option<Arc<Shape>>,
     ) -> Option<Described> {
         let known = Arc::clone(self.get(cuda, function));
-        let resources = (*known.resources.get_or_init(|| cuda.resources(function).ok()))?;
-        let config = LaunchConfig { cluster: config.cluster.or(resources.cluster), ..*config };
+        let resources = (*known
+            .resources
+            .get_or_init(|| cuda.resources(function).ok()))?;
+        let config = LaunchConfig {
+            cluster: config.cluster.or(resources.cluster),
+            ..*config
+        };
         let max_active_clusters = config.cluster.and_then(|_| {
             let entry = self.max_active_clusters.entry((function, config));
             *entry.or_insert_with(|| cuda.max_active_clusters(&resources, &config))
@@ -87,23 +99,39 @@ impl Functions {
             cluster: config.cluster,
             max_active_clusters,
             registers: resources.registers,
-            shared_bytes: resources.static_shared_bytes.saturating_add(config.dynamic_shared_bytes),
+            shared_bytes: resources
+                .static_shared_bytes
+                .saturating_add(config.dynamic_shared_bytes),
             // The driver does not tell which carve-out it chose.
             shared_config_bytes: None,
         };
-        Some(Described { known, geometry, shape })
+        Some(Described {
+            known,
+            geometry,
+            shape,
+        })
     }
 
     fn get(&mut self, cuda: &Cuda, function: Function) -> &Arc<Known> {
         if self.generation != generation()
             || self.known.len().max(self.max_active_clusters.len()) > MAX_ENTRIES
         {
-            *self = Self { generation: generation(), ..Self::default() };
+            *self = Self {
+                generation: generation(),
+                ..Self::default()
+            };
         }
         let (_, known) = self.known.entry(function).or_insert_with(|| {
             let name = cuda.kernel_name(function).unwrap_or_default();
             let marks = Marks::of(&demangle(&name.to_string_lossy()));
-            (marks, Arc::new(Known { name, marks, resources: OnceLock::new() }))
+            (
+                marks,
+                Arc::new(Known {
+                    name,
+                    marks,
+                    resources: OnceLock::new(),
+                }),
+            )
         });
         known
     }

@@ -74,7 +74,10 @@ impl Gpu {
     pub fn want(&self, openings: Vec<Opening>, every_step: bool) {
         let mut state = lock(&self.state);
         self.wants_eager.store(openings.contains(&None), Relaxed);
-        state.wanted = Wanted { openings, every_step };
+        state.wanted = Wanted {
+            openings,
+            every_step,
+        };
     }
 
     pub fn wants_eager(&self) -> bool {
@@ -85,10 +88,13 @@ impl Gpu {
     pub fn claim(&self, opening: Opening) -> bool {
         let mut state = lock(&self.state);
         let wanted = &mut state.wanted;
-        let Some(position) = wanted.openings.iter().position(|&own| own == opening) else { return false };
+        let Some(position) = wanted.openings.iter().position(|&own| own == opening) else {
+            return false;
+        };
         if !wanted.every_step {
             wanted.openings.swap_remove(position);
-            self.wants_eager.store(wanted.openings.contains(&None), Relaxed);
+            self.wants_eager
+                .store(wanted.openings.contains(&None), Relaxed);
         }
         state.open += 1;
         true
@@ -121,6 +127,9 @@ impl Gpus {
     pub fn remove(&self, has_ended: impl Fn(&Gpu) -> bool) -> Vec<Context> {
         let mut gpus = lock(&self.0);
         let ended = gpus.extract_if(.., |gpu| has_ended(gpu));
-        ended.inspect(|gpu| gpu.ended.store(true, Relaxed)).map(|gpu| gpu.context).collect()
+        ended
+            .inspect(|gpu| gpu.ended.store(true, Relaxed))
+            .map(|gpu| gpu.context)
+            .collect()
     }
 }

@@ -62,7 +62,11 @@ struct Reader<'a> {
 impl Reader<'_> {
     /// Returns each node with the index of its kernel.
     fn read(&mut self, graph: driver::Graph) -> Result<Vec<(Node, Option<u32>)>, Error> {
-        self.cuda.graph_nodes(graph)?.into_iter().map(|node| Ok((node, self.read_node(node)?))).collect()
+        self.cuda
+            .graph_nodes(graph)?
+            .into_iter()
+            .map(|node| Ok((node, self.read_node(node)?)))
+            .collect()
     }
 
     fn read_node(&mut self, node: Node) -> Result<Option<u32>, Error> {
@@ -87,10 +91,13 @@ impl Reader<'_> {
         self.marks.attention |= marks.attention;
         // A sampler ends the step only if no layer follows it.
         self.marks.sampler = marks.sampler || self.marks.sampler && !marks.gemm;
-        *self.indexes.entry(kernel.kernel().key()).or_insert_with(|| {
-            self.kernels.push(kernel);
-            self.kernels.len() as u32 - 1
-        })
+        *self
+            .indexes
+            .entry(kernel.kernel().key())
+            .or_insert_with(|| {
+                self.kernels.push(kernel);
+                self.kernels.len() as u32 - 1
+            })
     }
 }
 
@@ -140,9 +147,20 @@ impl Graph {
 
     /// The first GEMMs, and the first kernel with a block for each row. An update may have changed them.
     pub fn row_kernels(&self) -> impl Iterator<Item = &Described> {
-        let kernels = if self.updated.load(Relaxed) { &[] } else { self.kernels.as_slice() };
-        let gemms = kernels.iter().filter(|kernel| kernel.marks().gemm).take(MAX_ROW_KERNELS - 1);
-        gemms.chain(kernels.iter().find(|kernel| kernel.marks().row_grid.is_some()))
+        let kernels = if self.updated.load(Relaxed) {
+            &[]
+        } else {
+            self.kernels.as_slice()
+        };
+        let gemms = kernels
+            .iter()
+            .filter(|kernel| kernel.marks().gemm)
+            .take(MAX_ROW_KERNELS - 1);
+        gemms.chain(
+            kernels
+                .iter()
+                .find(|kernel| kernel.marks().row_grid.is_some()),
+        )
     }
 
     pub fn mark_updated(&self) {
@@ -173,7 +191,10 @@ impl Graph {
 
     /// The context has gone, and its handles must not be passed to the driver again.
     pub fn abandon_clones(&self) {
-        std::mem::forget(std::mem::replace(&mut *lock(&self.template), Err(Untimed::Gone)));
+        std::mem::forget(std::mem::replace(
+            &mut *lock(&self.template),
+            Err(Untimed::Gone),
+        ));
         std::mem::forget(std::mem::take(&mut *lock(&self.launching)));
     }
 
@@ -186,7 +207,10 @@ impl Graph {
             return Ok(());
         }
         // Only a launch since the last unloading of code shows that the graph's kernels are still there.
-        if launching.last.is_none_or(|(_, generation)| generation != function::generation()) {
+        if launching
+            .last
+            .is_none_or(|(_, generation)| generation != function::generation())
+        {
             return Err(Untimed::Gone);
         }
         let has_event = launching.clone_ended.is_some();
@@ -219,14 +243,18 @@ impl Graph {
         let last = launching.last.replace((id, function::generation()));
         let same_stream = last.is_some_and(|(last, _)| last == id);
         let after_clone = std::mem::take(&mut launching.last_was_clone);
-        let Some(clone_ended) = &launching.clone_ended else { return Launched::No };
+        let Some(clone_ended) = &launching.clone_ended else {
+            return Launched::No;
+        };
         if !same_stream {
             if after_clone {
                 let _ = clone_ended.hold_back(stream);
             }
             return Launched::No;
         }
-        let Some((stamped, stamps)) = launching.stamped.as_ref().zip(stamps) else { return Launched::No };
+        let Some((stamped, stamps)) = launching.stamped.as_ref().zip(stamps) else {
+            return Launched::No;
+        };
         if stamped.launch(stream).is_err() {
             return Launched::No;
         }

@@ -30,7 +30,12 @@ pub struct Lane {
 
 impl Lane {
     pub fn new(gpu: Arc<Gpu>) -> Self {
-        Self { gpu, activity: Vec::new(), chosen: FxHashMap::default(), stamped: Vec::new() }
+        Self {
+            gpu,
+            activity: Vec::new(),
+            chosen: FxHashMap::default(),
+            stamped: Vec::new(),
+        }
     }
 
     pub fn forget_choices(&mut self) {
@@ -53,14 +58,19 @@ impl Lane {
         if !recent.is_empty() {
             self.activity = recent.into_values().collect();
         }
-        let times_chosen = |activity: &Activity| self.chosen.get(&activity.opening).copied().unwrap_or(0);
-        self.activity.sort_by_key(|activity| std::cmp::Reverse(activity.time / (1 + times_chosen(activity))));
+        let times_chosen =
+            |activity: &Activity| self.chosen.get(&activity.opening).copied().unwrap_or(0);
+        self.activity.sort_by_key(|activity| {
+            std::cmp::Reverse(activity.time / (1 + times_chosen(activity)))
+        });
 
         let mut choices: Vec<Activity> = Vec::new();
         let mut nodes = 0;
         for activity in &self.activity {
             let more: usize = activity.graphs.iter().map(|graph| graph.nodes).sum();
-            if choices.is_empty() || choices.len() < KINDS_PER_ROUND && nodes + more <= MAX_ROUND_NODES {
+            if choices.is_empty()
+                || choices.len() < KINDS_PER_ROUND && nodes + more <= MAX_ROUND_NODES
+            {
                 nodes += more;
                 choices.push(activity.clone());
             }
@@ -97,8 +107,14 @@ impl Lane {
     }
 
     pub fn keep_clones_of(&mut self, choices: &[Activity]) {
-        let is_chosen =
-            |graph: &Graph| choices.iter().flat_map(|choice| &choice.graphs).any(|own| own.id == graph.id);
-        self.stamped.extract_if(.., |graph| !is_chosen(graph)).for_each(|graph| graph.unstamp());
+        let is_chosen = |graph: &Graph| {
+            choices
+                .iter()
+                .flat_map(|choice| &choice.graphs)
+                .any(|own| own.id == graph.id)
+        };
+        self.stamped
+            .extract_if(.., |graph| !is_chosen(graph))
+            .for_each(|graph| graph.unstamp());
     }
 }

@@ -17,7 +17,10 @@ use crate::timeline::Timeline;
 pub fn of_devices<'a>(gpus: impl Iterator<Item = &'a Gpu>) -> Vec<StepReport> {
     let mut reports: Vec<_> = gpus.map(take).collect();
     reports.sort_by_key(|report| report.kinds.iter().map(|kind| kind.launches).sum::<u64>());
-    let by_device: BTreeMap<_, _> = reports.into_iter().map(|report| (report.uuid.clone(), report)).collect();
+    let by_device: BTreeMap<_, _> = reports
+        .into_iter()
+        .map(|report| (report.uuid.clone(), report))
+        .collect();
     by_device.into_values().collect()
 }
 
@@ -32,7 +35,8 @@ fn take(gpu: &Gpu) -> StepReport {
     let mut room = MAX_LAUNCHES;
     for (key, step) in timed.iter().take(MAX_TIMED_STEPS) {
         if let Some(kind) = kinds.get_mut(key)
-            && let Some(launches) = launches(step, &mut table).filter(|launches| launches.len() <= room)
+            && let Some(launches) =
+                launches(step, &mut table).filter(|launches| launches.len() <= room)
         {
             room -= launches.len();
             kind.counts.timed.push(launches);
@@ -42,8 +46,13 @@ fn take(gpu: &Gpu) -> StepReport {
     let mut kinds: Vec<_> = kinds.into_values().collect();
     kinds.sort_by_key(|kind| std::cmp::Reverse(kind.counts.count));
     for kind in &mut kinds {
-        let kernels = kind.first_graph.iter().flat_map(|graph| graph.row_kernels());
-        kind.counts.row_kernels = kernels.filter_map(|kernel| table.index(kernel.kernel())).collect();
+        let kernels = kind
+            .first_graph
+            .iter()
+            .flat_map(|graph| graph.row_kernels());
+        kind.counts.row_kernels = kernels
+            .filter_map(|kernel| table.index(kernel.kernel()))
+            .collect();
     }
     StepReport {
         uuid: gpu.uuid.clone(),
@@ -71,13 +80,23 @@ fn launches(step: &TimedStep, table: &mut KernelTable) -> Option<Vec<Launch>> {
 }
 
 /// Lays timed steps out on the host's clock, which is `offset` ahead of the GPU's.
-pub fn window(gpu: &Gpu, steps: &[(KindKey, TimedStep)], traced: Range<u64>, offset: i64) -> TraceWindow {
+pub fn window(
+    gpu: &Gpu,
+    steps: &[(KindKey, TimedStep)],
+    traced: Range<u64>,
+    offset: i64,
+) -> TraceWindow {
     let mut timeline = Timeline::default();
     let mut graph_launches = 0;
     for runs in steps.iter().filter_map(|(_, step)| step.read().ok()) {
         for run in &runs {
-            let [start, end] = [run.ran.start, run.ran.end].map(|time| time.wrapping_add_signed(offset));
-            let graph_launch = if run.graph_launch == 0 { 0 } else { graph_launches + run.graph_launch };
+            let [start, end] =
+                [run.ran.start, run.ran.end].map(|time| time.wrapping_add_signed(offset));
+            let graph_launch = if run.graph_launch == 0 {
+                0
+            } else {
+                graph_launches + run.graph_launch
+            };
             // A step that began before the window was asked for by an earlier round.
             if start >= traced.start {
                 timeline.add(run.kernel.kernel(), start..end, graph_launch);

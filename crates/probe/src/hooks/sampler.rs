@@ -50,14 +50,21 @@ struct Schedule {
 
 impl Sampler {
     pub fn new(cuda: &'static Cuda, probe: Option<&'static Probe>) -> Self {
-        Self { cuda, probe, schedule: None, lanes: Vec::new() }
+        Self {
+            cuda,
+            probe,
+            schedule: None,
+            lanes: Vec::new(),
+        }
     }
 
     /// Runs `work` for each GPU with its context current, unless the host is capturing or exiting.
     fn in_each_context(&mut self, mut work: impl FnMut(&mut Lane)) {
         let Some(probe) = self.probe else { return };
         cublas::attach(&probe.settings);
-        let Some(_quiet) = Quiet::wait(Duration::ZERO) else { return };
+        let Some(_quiet) = Quiet::wait(Duration::ZERO) else {
+            return;
+        };
         self.follow_gpus();
         for lane in &mut self.lanes {
             if self.cuda.set_current(Some(lane.gpu.context)).is_ok() {
@@ -69,7 +76,8 @@ impl Sampler {
 
     fn follow_gpus(&mut self) {
         let gpus = self.probe.map(|probe| probe.gpus.all()).unwrap_or_default();
-        self.lanes.retain(|lane| gpus.iter().any(|gpu| Arc::ptr_eq(gpu, &lane.gpu)));
+        self.lanes
+            .retain(|lane| gpus.iter().any(|gpu| Arc::ptr_eq(gpu, &lane.gpu)));
         for gpu in gpus.into_iter().skip(self.lanes.len()) {
             self.lanes.push(Lane::new(gpu));
         }
@@ -77,7 +85,9 @@ impl Sampler {
 
     fn wait_until(&self, done: impl Fn(&State) -> bool) {
         let deadline = Instant::now() + ANSWER_TIMEOUT;
-        while !self.lanes.iter().all(|lane| done(&lock(&lane.gpu.state))) && Instant::now() < deadline {
+        while !self.lanes.iter().all(|lane| done(&lock(&lane.gpu.state)))
+            && Instant::now() < deadline
+        {
             sleep(POLL);
         }
     }
@@ -90,13 +100,18 @@ impl Sampler {
             }
         });
         self.wait_until(|state| {
-            has_arrived(state) && (!lacks_timed_step(state) || state.wanted.is_empty() && state.open == 0)
+            has_arrived(state)
+                && (!lacks_timed_step(state) || state.wanted.is_empty() && state.open == 0)
         });
         self.follow_gpus();
         let now = Instant::now();
         let every = (period / ROUNDS).max(MIN_ROUND);
         let until = now + period.mul_f64(PERIODS_PER_REQUEST);
-        self.schedule = Some(Schedule { next_round: now + every / 2, every, until });
+        self.schedule = Some(Schedule {
+            next_round: now + every / 2,
+            every,
+            until,
+        });
         self.lanes.iter_mut().for_each(Lane::forget_choices);
         let reports = report::of_devices(self.lanes.iter().map(|lane| &*lane.gpu));
         shapes::forget_unused();
@@ -109,7 +124,10 @@ impl Sampler {
         let end = Instant::now() + length;
         let mut earlier = FxHashMap::default();
         self.in_each_context(|lane| {
-            earlier.insert(Arc::as_ptr(&lane.gpu), std::mem::take(&mut lock(&lane.gpu.state).timed));
+            earlier.insert(
+                Arc::as_ptr(&lane.gpu),
+                std::mem::take(&mut lock(&lane.gpu.state).timed),
+            );
             lane.arm(true);
         });
         sleep(end.saturating_duration_since(Instant::now()));
@@ -119,7 +137,10 @@ impl Sampler {
         let mut steps = FxHashMap::default();
         for gpu in self.lanes.iter().map(|lane| &lane.gpu) {
             let earlier = earlier.remove(&Arc::as_ptr(gpu)).unwrap_or_default();
-            steps.insert(Arc::as_ptr(gpu), std::mem::replace(&mut lock(&gpu.state).timed, earlier));
+            steps.insert(
+                Arc::as_ptr(gpu),
+                std::mem::replace(&mut lock(&gpu.state).timed, earlier),
+            );
         }
         let mut windows = Vec::new();
         self.in_each_context(|lane| {
@@ -127,7 +148,9 @@ impl Sampler {
             let steps = steps.remove(&Arc::as_ptr(gpu)).unwrap_or_default();
             let offset = gpu.stamps.as_deref().ok().and_then(Stamps::clock_offset);
             windows.extend(
-                offset.map(|offset| Message::Trace(report::window(gpu, &steps, traced.clone(), offset))),
+                offset.map(|offset| {
+                    Message::Trace(report::window(gpu, &steps, traced.clone(), offset))
+                }),
             );
         });
         windows
@@ -149,17 +172,23 @@ impl Tracer for Sampler {
 
     fn answer(&mut self, request: Request) -> Vec<Message> {
         match request {
-            Request::Range { uuid, .. } => vec![Message::Failed { uuid, reason: NO_RANGE.into() }],
+            Request::Range { uuid, .. } => vec![Message::Failed {
+                uuid,
+                reason: NO_RANGE.into(),
+            }],
             _ if self.probe.is_none() => link::failure(self.cuda, OLD_DRIVER),
             _ if call::is_off() => link::failure(self.cuda, SWITCHED_OFF),
-            Request::Steps { millis } => self.reports(Duration::from_millis(millis).min(MAX_PERIOD)),
+            Request::Steps { millis } => {
+                self.reports(Duration::from_millis(millis).min(MAX_PERIOD))
+            }
             Request::Trace { millis } => self.windows(window_length(millis)),
         }
     }
 
     fn tend(&mut self) -> Duration {
         let now = Instant::now();
-        self.schedule.take_if(|schedule| now >= schedule.until || call::is_off());
+        self.schedule
+            .take_if(|schedule| now >= schedule.until || call::is_off());
         let Some(schedule) = &mut self.schedule else {
             self.lanes.iter().for_each(Lane::disarm);
             if self.lanes.iter().any(Lane::has_clones) {
@@ -181,10 +210,17 @@ impl Tracer for Sampler {
 
 /// Says whether steps were counted, and none of their kinds was timed.
 fn lacks_timed_step(state: &State) -> bool {
-    !state.tally.kinds.is_empty() && !state.timed.iter().any(|(key, _)| state.tally.kinds.contains_key(key))
+    !state.tally.kinds.is_empty()
+        && !state
+            .timed
+            .iter()
+            .any(|(key, _)| state.tally.kinds.contains_key(key))
 }
 
 /// Says whether the GPU has finished the last timed step.
 fn has_arrived(state: &State) -> bool {
-    !state.timed.last().is_some_and(|(_, step)| step.is_running())
+    !state
+        .timed
+        .last()
+        .is_some_and(|(_, step)| step.is_running())
 }

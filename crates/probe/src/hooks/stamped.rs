@@ -66,17 +66,29 @@ impl Template {
             return Err(Untimed::DeviceLaunch);
         }
         let (nodes, kernels): (Vec<_>, _) = nodes.into_iter().unzip();
-        let (graph, nodes) =
-            cuda.outside_captures(|| cuda.clone_graph(source, &nodes)).map_err(Untimed::NotCloned)?;
+        let (graph, nodes) = cuda
+            .outside_captures(|| cuda.clone_graph(source, &nodes))
+            .map_err(Untimed::NotCloned)?;
         TEMPLATE_NODES.fetch_add(nodes.len(), Relaxed);
-        Ok(Self { graph, nodes, kernels, flags })
+        Ok(Self {
+            graph,
+            nodes,
+            kernels,
+            flags,
+        })
     }
 
     pub fn stamp(&self, stamps: &Stamps) -> Result<Stamped, Untimed> {
-        if !stamps.cuda.free_bytes().is_ok_and(|free| free >= MIN_FREE_BYTES) {
+        if !stamps
+            .cuda
+            .free_bytes()
+            .is_ok_and(|free| free >= MIN_FREE_BYTES)
+        {
             return Err(Untimed::LowMemory);
         }
-        let scratch = stamps.scratch(LEADING_STAMPS + self.nodes.len()).ok_or(Untimed::TooManyNodes)?;
+        let scratch = stamps
+            .scratch(LEADING_STAMPS + self.nodes.len())
+            .ok_or(Untimed::TooManyNodes)?;
         self.build(stamps, scratch).map_err(Untimed::NotStamped)
     }
 
@@ -84,7 +96,11 @@ impl Template {
         let (mut graph, nodes) = stamps.cuda.clone_graph(self.graph.handle(), &self.nodes)?;
         let indexes: FxHashMap<_, _> = nodes.iter().copied().zip(0..).collect();
         let taken = graph.take_edges()?;
-        let edges = taken.from.iter().zip(&taken.to).map(|(from, to)| (indexes[from], indexes[to]));
+        let edges = taken
+            .from
+            .iter()
+            .zip(&taken.to)
+            .map(|(from, to)| (indexes[from], indexes[to]));
         let mut edges: Vec<(usize, usize)> = edges.collect();
         // Two nodes can be joined by edges of several types.
         edges.sort_unstable();
@@ -108,7 +124,14 @@ impl Template {
 
         let exec = graph.instantiate(self.flags)?;
         exec.upload(stamps.stream)?;
-        Ok(Stamped { exec, scratch, layout: Arc::new(Layout { kernels: self.kernels.clone(), edges }) })
+        Ok(Stamped {
+            exec,
+            scratch,
+            layout: Arc::new(Layout {
+                kernels: self.kernels.clone(),
+                edges,
+            }),
+        })
     }
 }
 
@@ -127,11 +150,16 @@ impl Stamped {
 impl Layout {
     /// The times from one leading stamp to the next.
     pub fn stamp_costs<'a>(&self, times: &'a [u64]) -> impl Iterator<Item = u64> + 'a {
-        times[..LEADING_STAMPS].windows(2).map(|pair| pair[1].saturating_sub(pair[0]))
+        times[..LEADING_STAMPS]
+            .windows(2)
+            .map(|pair| pair[1].saturating_sub(pair[0]))
     }
 
     /// Each kernel, from the last stamp that it waited for to its own.
-    pub fn intervals<'a>(&'a self, times: &'a [u64]) -> impl Iterator<Item = (u32, Range<u64>)> + 'a {
+    pub fn intervals<'a>(
+        &'a self,
+        times: &'a [u64],
+    ) -> impl Iterator<Item = (u32, Range<u64>)> + 'a {
         let (leading, ends) = times.split_at(LEADING_STAMPS);
         let mut starts = vec![leading[LEADING_STAMPS - 1]; ends.len()];
         for &(from, to) in &self.edges {

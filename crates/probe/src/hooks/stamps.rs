@@ -19,10 +19,11 @@ use crate::lock;
 /// The cost of a stamp is measured this many times in each timed step, and the median is taken.
 pub const CALIBRATIONS: usize = 5;
 
-const PTX: &CStr = match CStr::from_bytes_with_nul(concat!(include_str!("stamps.ptx"), "\0").as_bytes()) {
-    Ok(text) => text,
-    Err(_) => panic!("the PTX holds a NUL"),
-};
+const PTX: &CStr =
+    match CStr::from_bytes_with_nul(concat!(include_str!("stamps.ptx"), "\0").as_bytes()) {
+        Ok(text) => text,
+        Err(_) => panic!("the PTX holds a NUL"),
+    };
 /// The ring holds the longest trace window.
 const RING_SLOTS: usize = 128 << 10;
 const WORD_BYTES: usize = size_of::<u64>();
@@ -90,13 +91,24 @@ impl Stamps {
     /// Takes the first run of `count` free words.
     pub fn scratch(&self, count: usize) -> Option<Scratch> {
         let mut in_use = lock(&self.scratch_in_use);
-        let is_free =
-            |start: usize| in_use.iter().all(|used| used.end <= start || start + count <= used.start);
-        let start = in_use.iter().map(|used| used.end).chain([0]).filter(|&start| is_free(start)).min()?;
+        let is_free = |start: usize| {
+            in_use
+                .iter()
+                .all(|used| used.end <= start || start + count <= used.start)
+        };
+        let start = in_use
+            .iter()
+            .map(|used| used.end)
+            .chain([0])
+            .filter(|&start| is_free(start))
+            .min()?;
         let words = start..start + count;
         (words.end <= self.scratch_words).then(|| {
             in_use.push(words.clone());
-            Scratch { words, in_use: Arc::clone(&self.scratch_in_use) }
+            Scratch {
+                words,
+                in_use: Arc::clone(&self.scratch_in_use),
+            }
         })
     }
 
@@ -113,7 +125,8 @@ impl Stamps {
     /// Queues a copy of a clone's stamps to new slots.
     pub fn fetch(&self, scratch: &Scratch, stream: Stream) -> Result<Slots, Error> {
         let slots = self.reserve(scratch.words.len());
-        self.cuda.copy_words(self.words(&slots), self.address_in(scratch, 0), stream)?;
+        self.cuda
+            .copy_words(self.words(&slots), self.address_in(scratch, 0), stream)?;
         Ok(slots)
     }
 
@@ -124,7 +137,13 @@ impl Stamps {
     pub fn bracket(&self, stream: Stream, launch: impl FnOnce() -> bool) -> Option<Slots> {
         let slots = self.reserve(3);
         let [start, end, ready] = [0, 1, 2].map(|slot| self.address_of(&slots, slot));
-        self.cuda.launch_thread(self.stamp_when_ready, [start, ready, READY_TIMEOUT_NS], stream).ok()?;
+        self.cuda
+            .launch_thread(
+                self.stamp_when_ready,
+                [start, ready, READY_TIMEOUT_NS],
+                stream,
+            )
+            .ok()?;
         let queued = launch() && self.cuda.launch_thread(self.stamp, [end], stream).is_ok();
         let words = self.words(&slots);
         words[2].store(u64::MAX, SeqCst);
@@ -136,16 +155,31 @@ impl Stamps {
     /// pause between kernels, and the other holds a kernel that is about as long as that pause.
     pub fn calibrate_bracket(&self, stream: Stream) -> Option<[Slots; 2]> {
         let unused = self.address_of(&self.reserve(1), 0);
-        let launch_stamp = || self.cuda.launch_thread(self.stamp, [unused], stream).is_ok();
-        Some([self.bracket(stream, || true)?, self.bracket(stream, launch_stamp)?])
+        let launch_stamp = || {
+            self.cuda
+                .launch_thread(self.stamp, [unused], stream)
+                .is_ok()
+        };
+        Some([
+            self.bracket(stream, || true)?,
+            self.bracket(stream, launch_stamp)?,
+        ])
     }
 
     pub fn read(&self, slots: &Slots) -> Result<Vec<u64>, Missing> {
-        let times: Vec<_> = self.words(slots).iter().map(|word| word.load(SeqCst)).collect();
+        let times: Vec<_> = self
+            .words(slots)
+            .iter()
+            .map(|word| word.load(SeqCst))
+            .collect();
         if self.cursor.load(SeqCst) - slots.position > RING_SLOTS || times.contains(&TIMED_OUT) {
             return Err(Missing::Lost);
         }
-        if times.contains(&0) { Err(Missing::Pending) } else { Ok(times) }
+        if times.contains(&0) {
+            Err(Missing::Pending)
+        } else {
+            Ok(times)
+        }
     }
 
     /// What to add to the GPU's clock to get the time since the Unix epoch. A stamp is seen a
@@ -154,10 +188,14 @@ impl Stamps {
         let once = |_| {
             let slots = self.reserve(1);
             let address = self.address_of(&slots, 0);
-            self.cuda.launch_thread(self.stamp, [address], self.stream).ok()?;
+            self.cuda
+                .launch_thread(self.stamp, [address], self.stream)
+                .ok()?;
             let deadline = Instant::now() + CLOCK_TIMEOUT;
             let looks = std::iter::repeat_with(|| self.words(&slots)[0].load(SeqCst));
-            let stamp = looks.take_while(|_| Instant::now() < deadline).find(|&stamp| stamp != 0)?;
+            let stamp = looks
+                .take_while(|_| Instant::now() < deadline)
+                .find(|&stamp| stamp != 0)?;
             Some((now_ns() as i64).wrapping_sub(stamp as i64))
         };
         (0..CALIBRATIONS).filter_map(once).min()
@@ -175,9 +213,14 @@ impl Stamps {
     /// A run that would wrap around the ring's end is skipped.
     fn reserve(&self, count: usize) -> Slots {
         loop {
-            let slots = Slots { position: self.cursor.fetch_add(count, SeqCst), count };
+            let slots = Slots {
+                position: self.cursor.fetch_add(count, SeqCst),
+                count,
+            };
             if slots.position % RING_SLOTS + count <= RING_SLOTS {
-                self.words(&slots).iter().for_each(|word| word.store(0, Relaxed));
+                self.words(&slots)
+                    .iter()
+                    .for_each(|word| word.store(0, Relaxed));
                 return slots;
             }
         }

@@ -72,9 +72,14 @@ impl Step {
             return (marks.gemm || marks.attention || self.calls >= PASS_LIMITS.0)
                 .then_some(End::ForwardPass);
         }
-        let (calls, age) = if self.has_attention { PASS_LIMITS } else { STRETCH_LIMITS };
+        let (calls, age) = if self.has_attention {
+            PASS_LIMITS
+        } else {
+            STRETCH_LIMITS
+        };
         // The clock is read ever more rarely, since it would be most of the cost of a launch.
-        let too_old = self.calls.is_power_of_two() && coarse_now().saturating_sub(self.opened) >= age;
+        let too_old =
+            self.calls.is_power_of_two() && coarse_now().saturating_sub(self.opened) >= age;
         (self.calls >= calls || too_old).then_some(End::Stretch)
     }
 
@@ -93,7 +98,11 @@ impl Step {
     #[inline(always)]
     pub fn add_kernel(&mut self, marks: Marks, grid: [u32; 3]) {
         // The norms of heads and the activations of experts have a multiple of the rows.
-        if let Some(rows) = marks.row_grid.and_then(|kind| kind.rows(grid)).filter(|_| !self.has_sampled) {
+        if let Some(rows) = marks
+            .row_grid
+            .and_then(|kind| kind.rows(grid))
+            .filter(|_| !self.has_sampled)
+        {
             self.rows = Some(self.rows.map_or(rows, |known| known.min(rows)));
         }
         self.add(marks, 1);
@@ -115,7 +124,9 @@ impl Step {
     pub fn kind(&self, end: End) -> KindKey {
         let mut graphs = FxHasher::default();
         self.opening.is_some().hash(&mut graphs);
-        self.graphs.iter().for_each(|graph| graph.id.hash(&mut graphs));
+        self.graphs
+            .iter()
+            .for_each(|graph| graph.id.hash(&mut graphs));
         let forward_pass = end == End::ForwardPass;
         KindKey {
             graphs: graphs.finish(),

@@ -46,9 +46,21 @@ pub struct History {
 
 impl Tally {
     /// `time` runs from this step's start to the next one's. `slowed` says that it had stamps.
-    pub fn add(&mut self, step: &Step, key: KindKey, time: Duration, slowed: bool, history: &mut History) {
-        let before = history.last.replace((key, time)).filter(|&(last, _)| last == key);
-        let steady = before.filter(|_| history.run > STEADY_AFTER).map(|(_, time)| time);
+    pub fn add(
+        &mut self,
+        step: &Step,
+        key: KindKey,
+        time: Duration,
+        slowed: bool,
+        history: &mut History,
+    ) {
+        let before = history
+            .last
+            .replace((key, time))
+            .filter(|&(last, _)| last == key);
+        let steady = before
+            .filter(|_| history.run > STEADY_AFTER)
+            .map(|(_, time)| time);
         history.run = match before {
             _ if slowed || time >= MAX_STEP_TIME => 0,
             Some(_) => history.run.saturating_add(1),
@@ -66,8 +78,11 @@ impl Tally {
         }
 
         if self.recent.len() < MAX_STEP_KINDS || self.recent.contains_key(&step.opening) {
-            let new =
-                || Activity { opening: step.opening, time: Duration::ZERO, graphs: step.graphs.clone() };
+            let new = || Activity {
+                opening: step.opening,
+                time: Duration::ZERO,
+                graphs: step.graphs.clone(),
+            };
             self.recent.entry(step.opening).or_insert_with(new).time += time.min(MAX_STEP_TIME);
         }
     }
@@ -75,9 +90,21 @@ impl Tally {
     /// Past the limit, further kinds are counted together, and their rows are unknown.
     fn kind(&mut self, key: KindKey, step: &Step) -> &mut Kind {
         let fits = self.kinds.len() < MAX_STEP_KINDS - 2 || self.kinds.contains_key(&key);
-        let key = if fits { key } else { KindKey { graphs: u64::MAX, rows: None, ..key } };
+        let key = if fits {
+            key
+        } else {
+            KindKey {
+                graphs: u64::MAX,
+                rows: None,
+                ..key
+            }
+        };
         self.kinds.entry(key).or_insert_with(|| Kind {
-            counts: StepKind { forward_pass: key.forward_pass, rows: key.rows, ..StepKind::default() },
+            counts: StepKind {
+                forward_pass: key.forward_pass,
+                rows: key.rows,
+                ..StepKind::default()
+            },
             first_graph: step.graphs.first().filter(|_| fits).cloned(),
         })
     }

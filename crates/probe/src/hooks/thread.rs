@@ -57,18 +57,21 @@ impl Drop for Timing {
 #[inline(always)]
 pub fn with<T>(work: impl FnOnce(&mut Thread) -> T) -> Option<T> {
     thread_local!(static THREAD: RefCell<Thread> = RefCell::default());
-    THREAD.try_with(|thread| work(&mut thread.borrow_mut())).ok()
+    THREAD
+        .try_with(|thread| work(&mut thread.borrow_mut()))
+        .ok()
 }
 
 impl Thread {
     /// Counts the launch unless its kernel is new, it opens a step or it starts a watch, and says whether it did.
     #[inline(always)]
     pub fn count_kernel(&mut self, function: Function, grid: [u32; 3]) -> bool {
-        let Some((marks, open)) = self.functions.known_marks(function).zip(self.open.as_mut()) else {
+        let Some((marks, open)) = self.functions.known_marks(function).zip(self.open.as_mut())
+        else {
             return false;
         };
-        let goes_on =
-            open.step.ends_before_kernel(marks).is_none() && !(marks.sampler && open.gpu.wants_eager());
+        let goes_on = open.step.ends_before_kernel(marks).is_none()
+            && !(marks.sampler && open.gpu.wants_eager());
         if goes_on {
             open.step.add_kernel(marks, grid);
         }
@@ -85,23 +88,42 @@ impl Thread {
         call: &mut Call,
     ) {
         let marks = self.functions.marks(probe.cuda, function);
-        let end = self.open.as_ref().map(|open| open.step.ends_before_kernel(marks));
+        let end = self
+            .open
+            .as_ref()
+            .map(|open| open.step.ends_before_kernel(marks));
         if end != Some(None) {
             self.next_step(probe, end.flatten(), None, stream);
         }
         let Some(open) = &mut self.open else { return };
         open.step.add_kernel(marks, config.grid);
         open.watch_tail();
-        let Some(timed) = open.timed_here(probe) else { return };
-        let describe =
-            || self.functions.describe(probe.cuda, function, config, shape.and_then(shapes::intern));
-        if timed.add_kernel(stream, || call.succeeds(), describe).is_none() {
+        let Some(timed) = open.timed_here(probe) else {
+            return;
+        };
+        let describe = || {
+            self.functions
+                .describe(probe.cuda, function, config, shape.and_then(shapes::intern))
+        };
+        if timed
+            .add_kernel(stream, || call.succeeds(), describe)
+            .is_none()
+        {
             open.timing = None;
         }
     }
 
-    pub fn launch_graph(&mut self, probe: &Probe, graph: Arc<Graph>, stream: Stream, call: &mut Call) {
-        let end = self.open.as_ref().map(|open| open.step.ends_before_graph(&graph));
+    pub fn launch_graph(
+        &mut self,
+        probe: &Probe,
+        graph: Arc<Graph>,
+        stream: Stream,
+        call: &mut Call,
+    ) {
+        let end = self
+            .open
+            .as_ref()
+            .map(|open| open.step.ends_before_graph(&graph));
         if end != Some(None) {
             self.next_step(probe, end.flatten(), Some(graph.id), stream);
         }
@@ -126,17 +148,33 @@ impl Thread {
     #[inline(never)]
     fn next_step(&mut self, probe: &Probe, end: Option<End>, opening: Opening, stream: Stream) {
         let now = Instant::now();
-        let missed_shape = opening.is_none() && self.open.as_ref().is_some_and(OpenStep::has_unwatched_tail);
-        let last_gpu = self.open.take().zip(end).map(|(open, end)| open.close(end, now, &mut self.history));
+        let missed_shape =
+            opening.is_none() && self.open.as_ref().is_some_and(OpenStep::has_unwatched_tail);
+        let last_gpu = self
+            .open
+            .take()
+            .zip(end)
+            .map(|(open, end)| open.close(end, now, &mut self.history));
         let context = probe.cuda.current_context();
         let gpu = last_gpu.filter(|gpu| gpu.is(context));
-        let Some(gpu) = gpu.or_else(|| probe.gpus.get_or_open(probe.cuda, context?)) else { return };
+        let Some(gpu) = gpu.or_else(|| probe.gpus.get_or_open(probe.cuda, context?)) else {
+            return;
+        };
         // The stream is asked again, since it may have been let through while nothing was watched.
-        let timing =
-            if missed_shape { None } else { Timing::claim(&gpu, opening).filter(|_| probe.is_idle(stream)) };
+        let timing = if missed_shape {
+            None
+        } else {
+            Timing::claim(&gpu, opening).filter(|_| probe.is_idle(stream))
+        };
         let slowed = timing.is_some();
-        self.open =
-            Some(OpenStep { step: Step::new(opening), gpu, started: now, timing, slowed, tail_watch: None });
+        self.open = Some(OpenStep {
+            step: Step::new(opening),
+            gpu,
+            started: now,
+            timing,
+            slowed,
+            tail_watch: None,
+        });
     }
 }
 
@@ -153,14 +191,24 @@ impl OpenStep {
 
     /// Returns the timed step, unless the thread is launching in another context.
     fn timed_here(&mut self, probe: &Probe) -> Option<&mut TimedStep> {
-        self.timing.as_mut()?.timed.as_mut().filter(|_| self.gpu.is(probe.cuda.current_context()))
+        self.timing
+            .as_mut()?
+            .timed
+            .as_mut()
+            .filter(|_| self.gpu.is(probe.cuda.current_context()))
     }
 
     fn close(mut self, end: End, now: Instant, history: &mut History) -> Arc<Gpu> {
         let key = self.step.kind(end);
         let mut state = lock(&self.gpu.state);
-        state.tally.add(&self.step, key, now - self.started, self.slowed, history);
-        state.timed.extend(self.timing.as_mut().and_then(|timing| Some((key, timing.timed.take()?))));
+        state
+            .tally
+            .add(&self.step, key, now - self.started, self.slowed, history);
+        state.timed.extend(
+            self.timing
+                .as_mut()
+                .and_then(|timing| Some((key, timing.timed.take()?))),
+        );
         drop(state);
         self.gpu
     }

@@ -35,7 +35,11 @@ pub struct Run<'a> {
 
 impl TimedStep {
     pub fn new(stamps: Arc<Stamps>) -> Self {
-        Self { stamps, calibrations: Vec::new(), parts: Vec::new() }
+        Self {
+            stamps,
+            calibrations: Vec::new(),
+            parts: Vec::new(),
+        }
     }
 
     /// Brackets an eager launch. `None` means that the step cannot be timed, and `launch` may not have run.
@@ -46,7 +50,8 @@ impl TimedStep {
         describe: impl FnOnce() -> Option<Described>,
     ) -> Option<()> {
         while self.calibrations.len() < CALIBRATIONS {
-            self.calibrations.push(self.stamps.calibrate_bracket(stream)?);
+            self.calibrations
+                .push(self.stamps.calibrate_bracket(stream)?);
         }
         let slots = self.stamps.bracket(stream, launch)?;
         self.parts.push((Part::Kernel(describe()?), slots));
@@ -59,17 +64,32 @@ impl TimedStep {
 
     /// Looks at the last stamps alone, which is quick.
     pub fn is_running(&self) -> bool {
-        self.parts.last().is_some_and(|(_, slots)| matches!(self.stamps.read(slots), Err(Missing::Pending)))
+        self.parts
+            .last()
+            .is_some_and(|(_, slots)| matches!(self.stamps.read(slots), Err(Missing::Pending)))
     }
 
     /// Returns the step's kernels in the order of their starts, with the stamps' own cost taken off.
     pub fn read(&self) -> Result<Vec<Run<'_>>, Missing> {
         let read = |slots| self.stamps.read(slots);
-        let brackets = self.calibrations.iter().flatten().map(read).collect::<Result<Vec<_>, _>>()?;
-        let times = self.parts.iter().map(|(_, slots)| read(slots)).collect::<Result<Vec<_>, _>>()?;
+        let brackets = self
+            .calibrations
+            .iter()
+            .flatten()
+            .map(read)
+            .collect::<Result<Vec<_>, _>>()?;
+        let times = self
+            .parts
+            .iter()
+            .map(|(_, slots)| read(slots))
+            .collect::<Result<Vec<_>, _>>()?;
         let parts = || self.parts.iter().map(|(part, _)| part).zip(&times);
         let span = |times: &Vec<u64>| times[1].saturating_sub(times[0]);
-        let bracket_cost = median(brackets.chunks(2).map(|pair| pair.iter().map(span).sum::<u64>() / 2));
+        let bracket_cost = median(
+            brackets
+                .chunks(2)
+                .map(|pair| pair.iter().map(span).sum::<u64>() / 2),
+        );
         let stamp_cost = NODE_START_NS
             + median(parts().flat_map(|(part, times)| match part {
                 Part::Graph(_, layout) => layout.stamp_costs(times).collect(),

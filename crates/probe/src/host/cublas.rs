@@ -36,14 +36,19 @@ pub fn log_shapes(listener: Option<fn(GemmCall)>) {
 }
 
 fn take_logger() -> Option<SetMask> {
-    let library = objects::loaded().iter().find(|object| object.is_named("libcublasLt"))?.pin()?;
+    let library = objects::loaded()
+        .iter()
+        .find(|object| object.is_named("libcublasLt"))?
+        .pin()?;
     let library = std::mem::ManuallyDrop::new(library);
     // SAFETY: the declared signatures, in a library that stays loaded.
     unsafe {
-        let set_callback =
-            library.get::<unsafe extern "C" fn(OnLog) -> c_int>(b"cublasLtLoggerSetCallback").ok()?;
-        let set_file =
-            library.get::<unsafe extern "C" fn(*mut c_void) -> c_int>(b"cublasLtLoggerSetFile").ok()?;
+        let set_callback = library
+            .get::<unsafe extern "C" fn(OnLog) -> c_int>(b"cublasLtLoggerSetCallback")
+            .ok()?;
+        let set_file = library
+            .get::<unsafe extern "C" fn(*mut c_void) -> c_int>(b"cublasLtLoggerSetFile")
+            .ok()?;
         let set_mask = *library.get::<SetMask>(b"cublasLtLoggerSetMask").ok()?;
         // With a file, it would print each line to standard output as well.
         (set_callback(on_log) == 0 && set_file(std::ptr::null_mut()) == 0).then_some(set_mask)

@@ -51,16 +51,21 @@ pub fn watch_for_profilers(before_claim: fn()) {
         return;
     }
     for object in objects::loaded() {
-        let Some(library) = object.pin() else { continue };
+        let Some(library) = object.pin() else {
+            continue;
+        };
         // SAFETY: the object is pinned, and fully relocated.
         for (slot, index) in unsafe { claiming_imports(&object) }.unwrap_or_default() {
             // SAFETY: only the function's address is taken.
-            let Ok(real) = (unsafe { library.get::<*const c_void>(CLAIMS[index].0.to_bytes_with_nul()) })
+            let Ok(real) =
+                (unsafe { library.get::<*const c_void>(CLAIMS[index].0.to_bytes_with_nul()) })
             else {
                 continue;
             };
             // A library that links a second CUPTI does not compete for ours.
-            let known = REAL[index].compare_exchange(0, *real as usize, SeqCst, SeqCst).err();
+            let known = REAL[index]
+                .compare_exchange(0, *real as usize, SeqCst, SeqCst)
+                .err();
             if known.is_none_or(|known| known == *real as usize) {
                 // SAFETY: the slot holds an import of this pinned object.
                 unsafe { redirect(&object, slot, CLAIMS[index].1 as usize) };
@@ -74,11 +79,15 @@ pub fn watch_for_profilers(before_claim: fn()) {
 /// # Safety
 /// The object must be loaded and stay so.
 unsafe fn claiming_imports(object: &Object) -> Option<Vec<(usize, usize)>> {
-    let dynamic = object.segments.iter().find(|segment| segment.p_type == PT_DYNAMIC)?;
+    let dynamic = object
+        .segments
+        .iter()
+        .find(|segment| segment.p_type == PT_DYNAMIC)?;
     // SAFETY: these are the tables that the loader itself has read, with the sizes that it used.
     unsafe {
         let start = (object.base + dynamic.p_vaddr as usize) as *const [usize; 2];
-        let entries = std::slice::from_raw_parts(start, dynamic.p_memsz as usize / size_of::<[usize; 2]>());
+        let entries =
+            std::slice::from_raw_parts(start, dynamic.p_memsz as usize / size_of::<[usize; 2]>());
         let values = |tag| {
             entries
                 .iter()
@@ -88,7 +97,13 @@ unsafe fn claiming_imports(object: &Object) -> Option<Vec<(usize, usize)>> {
         };
         // glibc makes these addresses absolute, unless the segment is read-only.
         let address = |tag| {
-            values(tag).next().map(|value| if value < object.base { object.base + value } else { value })
+            values(tag).next().map(|value| {
+                if value < object.base {
+                    object.base + value
+                } else {
+                    value
+                }
+            })
         };
         let strings = address(DT_STRTAB)?;
         let symbols = address(DT_SYMTAB)? as *const Elf64_Sym;
@@ -101,12 +116,18 @@ unsafe fn claiming_imports(object: &Object) -> Option<Vec<(usize, usize)>> {
                 values(size).next()? / size_of::<Relocation>(),
             ))
         };
-        let relocations =
-            [(DT_JMPREL, DT_PLTRELSZ), (DT_RELA, DT_RELASZ)].into_iter().filter_map(table).flatten();
-        let imports = relocations.filter(|[_, info, _]| IMPORT_KINDS.contains(&(info & 0xffff_ffff)));
+        let relocations = [(DT_JMPREL, DT_PLTRELSZ), (DT_RELA, DT_RELASZ)]
+            .into_iter()
+            .filter_map(table)
+            .flatten();
+        let imports =
+            relocations.filter(|[_, info, _]| IMPORT_KINDS.contains(&(info & 0xffff_ffff)));
         let claims = imports.filter_map(|[offset, info, _]| {
             let name = text((*symbols.add(info >> 32)).st_name as usize);
-            Some((object.base + offset, CLAIMS.iter().position(|claim| claim.0 == name)?))
+            Some((
+                object.base + offset,
+                CLAIMS.iter().position(|claim| claim.0 == name)?,
+            ))
         });
         Some(claims.collect())
     }
@@ -119,13 +140,19 @@ unsafe fn redirect(object: &Object, slot: usize, target: usize) {
     unsafe {
         let size = libc::sysconf(libc::_SC_PAGESIZE) as usize;
         let page_of = |address: usize| address & !(size - 1);
-        let read_only =
-            object.segments.iter().filter(|segment| segment.p_type == PT_GNU_RELRO).any(|segment| {
+        let read_only = object
+            .segments
+            .iter()
+            .filter(|segment| segment.p_type == PT_GNU_RELRO)
+            .any(|segment| {
                 let start = object.base + segment.p_vaddr as usize;
                 (page_of(start)..page_of(start + segment.p_memsz as usize)).contains(&slot)
             });
-        let protect = |mode| !read_only || libc::mprotect(page_of(slot) as *mut c_void, size, mode) == 0;
-        if (slot as *const usize).read_volatile() != target && protect(libc::PROT_READ | libc::PROT_WRITE) {
+        let protect =
+            |mode| !read_only || libc::mprotect(page_of(slot) as *mut c_void, size, mode) == 0;
+        if (slot as *const usize).read_volatile() != target
+            && protect(libc::PROT_READ | libc::PROT_WRITE)
+        {
             AtomicUsize::from_ptr(slot as *mut usize).store(target, SeqCst);
             protect(libc::PROT_READ);
         }

@@ -19,7 +19,9 @@ pub struct Object {
 
 impl Object {
     pub fn is_named(&self, prefix: &str) -> bool {
-        self.path.file_name().is_some_and(|name| name.as_bytes().starts_with(prefix.as_bytes()))
+        self.path
+            .file_name()
+            .is_some_and(|name| name.as_bytes().starts_with(prefix.as_bytes()))
     }
 
     /// Keeps the object loaded. It waits for a `dlopen` under way, and is `None` if the object has gone.
@@ -27,7 +29,11 @@ impl Object {
         let path = Some(&self.path).filter(|path| !path.as_os_str().is_empty());
         // SAFETY: with `RTLD_NOLOAD` nothing is loaded, so no initializer runs.
         let library = unsafe { Library::open(path, libc::RTLD_LAZY | libc::RTLD_NOLOAD) }.ok()?;
-        let unmoved = || loaded().iter().any(|now| now.path == self.path && now.base == self.base);
+        let unmoved = || {
+            loaded()
+                .iter()
+                .any(|now| now.path == self.path && now.base == self.base)
+        };
         (loads() == self.loads || unmoved()).then_some(library)
     }
 }
@@ -38,7 +44,11 @@ pub fn loaded() -> Vec<Object> {
         // valid during the call.
         unsafe {
             let info = &*info;
-            let name = if info.dlpi_name.is_null() { c"" } else { CStr::from_ptr(info.dlpi_name) };
+            let name = if info.dlpi_name.is_null() {
+                c""
+            } else {
+                CStr::from_ptr(info.dlpi_name)
+            };
             (*found.cast::<Vec<Object>>()).push(Object {
                 path: OsStr::from_bytes(name.to_bytes()).into(),
                 base: info.dlpi_addr as usize,

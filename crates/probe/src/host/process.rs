@@ -68,14 +68,20 @@ pub fn spawn_quiet(work: impl FnOnce() + Send + 'static) {
         libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), before.as_mut_ptr());
     }
     // Without its thread the probe never traces, which is safe.
-    let _ = std::thread::Builder::new().name("hopper-probe".into()).stack_size(8 << 20).spawn(work);
+    let _ = std::thread::Builder::new()
+        .name("hopper-probe".into())
+        .stack_size(8 << 20)
+        .spawn(work);
     // SAFETY: `before` was filled above.
     unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), ptr::null_mut()) };
 }
 
 /// Reads the monotonic clock as of the kernel's last tick. It is several times cheaper than `Instant::now`.
 pub fn coarse_now() -> Duration {
-    let mut now = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    let mut now = libc::timespec {
+        tv_sec: 0,
+        tv_nsec: 0,
+    };
     // SAFETY: the call writes one `timespec`.
     unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC_COARSE, &mut now) };
     Duration::new(now.tv_sec as u64, now.tv_nsec as u32)

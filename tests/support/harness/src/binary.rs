@@ -11,8 +11,8 @@ pub fn built(name: &str) -> PathBuf {
 /// Returns a command that runs the binary, with none of the caller's settings.
 pub fn command() -> Command {
     let mut command = Command::new(built("../hopper-exporter"));
-    for (name, _) in
-        std::env::vars().filter(|(name, _)| name.starts_with("HOPPER_") || name.starts_with("KUBERNETES_"))
+    for (name, _) in std::env::vars()
+        .filter(|(name, _)| name.starts_with("HOPPER_") || name.starts_with("KUBERNETES_"))
     {
         command.env_remove(name);
     }

@@ -30,17 +30,26 @@ impl Launch {
             ("kubernetes.kubelet_socket", path("kubelet.sock")),
             ("kubernetes.service_account", path("account")),
         ];
-        let mut launch = Self { command: command(), folder };
+        let mut launch = Self {
+            command: command(),
+            folder,
+        };
         launch.command.args(args);
         for (key, path) in paths {
             launch = launch.set(key, path);
         }
-        launch.set("listen", "127.0.0.1:0").set("interval", "200ms").set("log.format", "json")
+        launch
+            .set("listen", "127.0.0.1:0")
+            .set("interval", "200ms")
+            .set("log.format", "json")
     }
 
     /// Sets a setting by its dotted key.
     pub fn set(self, key: &str, value: impl AsRef<OsStr>) -> Self {
-        self.env(&format!("HOPPER__{}", key.replace('.', "__").to_uppercase()), value)
+        self.env(
+            &format!("HOPPER__{}", key.replace('.', "__").to_uppercase()),
+            value,
+        )
     }
 
     pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
@@ -60,10 +69,18 @@ impl Launch {
     pub fn start(mut self) -> Daemon {
         let log = File::create(self.path("log")).unwrap();
         let child = self.command.stderr(log).spawn().unwrap();
-        let mut daemon = Daemon { child, folder: self.folder, address: String::new() };
+        let mut daemon = Daemon {
+            child,
+            folder: self.folder,
+            address: String::new(),
+        };
         let address = eventually(|| {
             let address = daemon.log().lines().find_map(listening_address);
-            assert!(address.is_some() || daemon.is_running(), "the daemon ended:\n{}", daemon.log());
+            assert!(
+                address.is_some() || daemon.is_running(),
+                "the daemon ended:\n{}",
+                daemon.log()
+            );
             address
         });
         daemon.address = address.expect("the daemon never listened");
@@ -103,8 +120,17 @@ impl Daemon {
 
     pub fn get(&self, route: &str) -> (u16, String) {
         let request = ureq::get(format!("http://{}{route}", self.address));
-        let mut response = request.config().proxy(None).http_status_as_error(false).build().call().unwrap();
-        (response.status().as_u16(), response.body_mut().read_to_string().unwrap())
+        let mut response = request
+            .config()
+            .proxy(None)
+            .http_status_as_error(false)
+            .build()
+            .call()
+            .unwrap();
+        (
+            response.status().as_u16(),
+            response.body_mut().read_to_string().unwrap(),
+        )
     }
 
     pub fn scrape(&self) -> Scrape {
@@ -122,13 +148,21 @@ impl Daemon {
     pub fn until(&self, mut wanted: impl FnMut(&Scrape) -> bool) -> Scrape {
         match eventually(|| Some(self.scrape()).filter(&mut wanted)) {
             Some(scrape) => scrape,
-            None => panic!("never came about. Scrape:\n{}\nLog:\n{}", self.scrape().text, self.log()),
+            None => panic!(
+                "never came about. Scrape:\n{}\nLog:\n{}",
+                self.scrape().text,
+                self.log()
+            ),
         }
     }
 
     /// Runs a command such as `pause` against this daemon.
     pub fn control(&self, args: &[&str]) -> Output {
-        command().args(args).env("HOPPER__CONTROL_SOCKET", self.path("control.sock")).output().unwrap()
+        command()
+            .args(args)
+            .env("HOPPER__CONTROL_SOCKET", self.path("control.sock"))
+            .output()
+            .unwrap()
     }
 
     /// Sends SIGTERM, and returns the status that the daemon ends with.

@@ -17,7 +17,11 @@ pub struct Scrape {
 impl Scrape {
     /// Panics on a duplicated series or a value that is not a number, so every test checks for both.
     pub fn parse(text: String) -> Self {
-        let series: Vec<_> = text.lines().filter(|line| !line.starts_with('#')).map(parse_line).collect();
+        let series: Vec<_> = text
+            .lines()
+            .filter(|line| !line.starts_with('#'))
+            .map(parse_line)
+            .collect();
         let mut seen = BTreeSet::new();
         for one in &series {
             assert!(seen.insert((&one.name, &one.labels)), "duplicated: {one:?}");
@@ -29,9 +33,14 @@ impl Scrape {
     /// Returns the series of this name that have these labels, among others.
     pub fn all(&self, name: &str, labels: &[(&str, &str)]) -> Vec<&Series> {
         let has = |series: &Series| {
-            labels.iter().all(|&(key, value)| series.labels.get(key).is_some_and(|own| own == value))
+            labels
+                .iter()
+                .all(|&(key, value)| series.labels.get(key).is_some_and(|own| own == value))
         };
-        self.series.iter().filter(|series| series.name == name && has(series)).collect()
+        self.series
+            .iter()
+            .filter(|series| series.name == name && has(series))
+            .collect()
     }
 
     /// Returns the value of the one such series.
@@ -57,5 +66,9 @@ fn parse_line(line: &str) -> Series {
         labels.insert(key.to_owned(), strings.next().unwrap().unwrap());
         rest = &tail[strings.byte_offset() + 1..];
     }
-    Series { name: name.into(), labels, value: value.parse().unwrap() }
+    Series {
+        name: name.into(),
+        labels,
+        value: value.parse().unwrap(),
+    }
 }

@@ -19,7 +19,13 @@ static SECOND_IMAGE: AtomicBool = AtomicBool::new(false);
 
 fn names(list: *const *const c_char, count: usize) -> Vec<String> {
     // SAFETY: the caller passes this many C strings.
-    (0..count).map(|index| unsafe { CStr::from_ptr(*list.add(index)) }.to_string_lossy().into()).collect()
+    (0..count)
+        .map(|index| {
+            unsafe { CStr::from_ptr(*list.add(index)) }
+                .to_string_lossy()
+                .into()
+        })
+        .collect()
 }
 
 fn value(name: &str) -> f64 {
@@ -37,13 +43,22 @@ fn value(name: &str) -> f64 {
         ("hit_rate", if has_fault("wild") { f64::NAN } else { 2.0 }),
         ("pct", 50.0),
     ];
-    known.into_iter().find(|(part, _)| name.contains(part)).map_or(0.0, |(_, value)| value)
+    known
+        .into_iter()
+        .find(|(part, _)| name.contains(part))
+        .map_or(0.0, |(_, value)| value)
 }
 
 fn take_counters() -> u32 {
     let log = format!("{}.samplers", std::env::var(FAULT_VARIABLE).unwrap());
     let line = format!("{}\n", std::process::id());
-    OpenOptions::new().append(true).create(true).open(log).unwrap().write_all(line.as_bytes()).unwrap();
+    OpenOptions::new()
+        .append(true)
+        .create(true)
+        .open(log)
+        .unwrap()
+        .write_all(line.as_bytes())
+        .unwrap();
     while has_fault("hang") {
         std::thread::sleep(std::time::Duration::from_millis(50));
     }

@@ -3,7 +3,12 @@
 //!
 //! `host.c` is a serving process that runs on them.
 
-#![allow(unsafe_code, non_snake_case, non_upper_case_globals, clippy::missing_safety_doc)]
+#![allow(
+    unsafe_code,
+    non_snake_case,
+    non_upper_case_globals,
+    clippy::missing_safety_doc
+)]
 
 mod counters;
 mod cuda;
@@ -34,7 +39,10 @@ impl Libraries {
 
     /// Returns the variables with which a process uses these libraries.
     pub fn environment(&self) -> [(&'static str, PathBuf); 2] {
-        [("LD_LIBRARY_PATH", self.folder.clone()), (FAULT_VARIABLE, self.folder.join("fault"))]
+        [
+            ("LD_LIBRARY_PATH", self.folder.clone()),
+            (FAULT_VARIABLE, self.folder.join("fault")),
+        ]
     }
 
     /// The fault is one of `busy`, `unprivileged` (from the start), `refused` (at the counters),

@@ -92,7 +92,10 @@ fn node_event(id: u32, node: u64, original: u64) {
     notify(
         CUPTI_CB_DOMAIN_RESOURCE,
         id,
-        &CUpti_ResourceData { resourceDescriptor: ptr::from_ref(&graph).cast(), ..CUpti_ResourceData::ZERO },
+        &CUpti_ResourceData {
+            resourceDescriptor: ptr::from_ref(&graph).cast(),
+            ..CUpti_ResourceData::ZERO
+        },
     );
 }
 
@@ -105,7 +108,9 @@ fn new_node() -> u64 {
 fn run_kernel(node: u64, correlation: u32) {
     let mut state = state();
     if state.tracing {
-        state.launches.push((now_ns() - KERNEL_NS, node, correlation));
+        state
+            .launches
+            .push((now_ns() - KERNEL_NS, node, correlation));
     }
 }
 

@@ -43,7 +43,10 @@ pub fn entity(gpu: usize, instance: Option<u32>, compute: Option<usize>) -> Enti
     match (instance, compute) {
         (None, _) => (header("DCGM_FE_GPU"), gpu as u32),
         (Some(id), None) => (header("DCGM_FE_GPU_I"), id << 8 | gpu as u32),
-        (Some(id), Some(place)) => (header("DCGM_FE_GPU_CI"), (place as u32) << 16 | id << 8 | gpu as u32),
+        (Some(id), Some(place)) => (
+            header("DCGM_FE_GPU_CI"),
+            (place as u32) << 16 | id << 8 | gpu as u32,
+        ),
     }
 }
 
@@ -55,8 +58,18 @@ fn part(scenario: &Scenario, entity @ (kind, id): Entity) -> Outcome<Part<'_>> {
     let gpu = scenario.gpus.get(place(entity)).ok_or("DCGM_ST_BADPARAM")?;
     let instance = (kind != header::<u32>("DCGM_FE_GPU")).then_some(id >> 8 & 0xff);
     let compute = (kind == header::<u32>("DCGM_FE_GPU_CI")).then_some(id as usize >> 16);
-    let exists = |id| gpu.instance(id).is_some_and(|instance| compute.unwrap_or(0) < instance.uuids.len());
-    instance.is_none_or(exists).then_some(Part { gpu, instance, compute }).ok_or("DCGM_ST_BADPARAM")
+    let exists = |id| {
+        gpu.instance(id)
+            .is_some_and(|instance| compute.unwrap_or(0) < instance.uuids.len())
+    };
+    instance
+        .is_none_or(exists)
+        .then_some(Part {
+            gpu,
+            instance,
+            compute,
+        })
+        .ok_or("DCGM_ST_BADPARAM")
 }
 
 fn is_lost(part: &Part) -> bool {
@@ -65,7 +78,12 @@ fn is_lost(part: &Part) -> bool {
 
 pub fn live(scenario: &Scenario, entity: Entity, field: u16) -> Outcome<(i64, Value)> {
     let part = part(scenario, entity)?;
-    Ok((now(), part.identify(field).filter(|_| !is_lost(&part)).unwrap_or_else(|| fields::blank(field))))
+    Ok((
+        now(),
+        part.identify(field)
+            .filter(|_| !is_lost(&part))
+            .unwrap_or_else(|| fields::blank(field)),
+    ))
 }
 
 impl Client {
@@ -73,7 +91,9 @@ impl Client {
         let fields = &self.field_groups[fields];
         for quantity in fields.iter().filter_map(|&field| fields::quantity(field)) {
             match engine {
-                Engine::WithoutProfiling if quantity.is_gpm() => return Err("DCGM_ST_MODULE_NOT_LOADED"),
+                Engine::WithoutProfiling if quantity.is_gpm() => {
+                    return Err("DCGM_ST_MODULE_NOT_LOADED");
+                }
                 Engine::Old if (SoftwareThermalNanos..=PowerBrakeNanos).contains(&quantity) => {
                     return Err("DCGM_ST_UNKNOWN_FIELD");
                 }
@@ -83,7 +103,10 @@ impl Client {
         let second_look = Instant::now() + Duration::from_micros(period as u64);
         for &entity in &self.groups[group] {
             for &field in fields {
-                self.watches.entry((entity, field)).or_insert((second_look, period)).1 = period;
+                self.watches
+                    .entry((entity, field))
+                    .or_insert((second_look, period))
+                    .1 = period;
             }
         }
         Ok(())
@@ -96,7 +119,10 @@ impl Client {
         entity: Entity,
         field: u16,
     ) -> Outcome<(i64, Value)> {
-        let &(second_look, period) = self.watches.get(&(entity, field)).ok_or("DCGM_ST_NOT_WATCHED")?;
+        let &(second_look, period) = self
+            .watches
+            .get(&(entity, field))
+            .ok_or("DCGM_ST_NOT_WATCHED")?;
         if fields::is(field, "DCGM_FI_DEV_XID_ERRORS") {
             return cache.xids(scenario, entity).pop().ok_or("DCGM_ST_NO_DATA");
         }
@@ -105,11 +131,13 @@ impl Client {
         if part.gpu.state != State::Hung {
             *stamp = now() / period * period;
         }
-        let stopped =
-            part.gpu.xid_stops_gpm && part.gpu.xids.len() > self.at_start.gpus[place(entity)].xids.len();
-        let early = fields::quantity(field).is_some_and(|it| it.is_gpm()) && Instant::now() < second_look;
-        let value =
-            part.measure(field, if stopped { 0.0 } else { 1.0 }).filter(|_| !early && !is_lost(&part));
+        let stopped = part.gpu.xid_stops_gpm
+            && part.gpu.xids.len() > self.at_start.gpus[place(entity)].xids.len();
+        let early =
+            fields::quantity(field).is_some_and(|it| it.is_gpm()) && Instant::now() < second_look;
+        let value = part
+            .measure(field, if stopped { 0.0 } else { 1.0 })
+            .filter(|_| !early && !is_lost(&part));
         Ok((*stamp, value.unwrap_or_else(|| fields::blank(field))))
     }
 }
@@ -120,9 +148,19 @@ impl Cache {
         let gpu = &scenario.gpus[place(own)];
         let mut xids = Vec::new();
         for (at, &code) in gpu.xids.iter().enumerate() {
-            let next = self.xid_stamps.values().max().map_or(0, |last| last + 1).max(now());
+            let next = self
+                .xid_stamps
+                .values()
+                .max()
+                .map_or(0, |last| last + 1)
+                .max(now());
             let stamp = *self.xid_stamps.entry((place(own), at)).or_insert(next);
-            let culprit = gpu.instances.iter().flatten().last().filter(|_| OF_APPLICATIONS.contains(&code));
+            let culprit = gpu
+                .instances
+                .iter()
+                .flatten()
+                .last()
+                .filter(|_| OF_APPLICATIONS.contains(&code));
             if own == entity(place(own), culprit.map(|instance| instance.id), Some(0)) {
                 xids.push((stamp, Value::Integer(code as i64)));
             }

@@ -26,7 +26,12 @@ pub struct Part<'a> {
 /// This holds the field, what it measures, the factor from NVML's unit, and whether it is a double.
 const MEASURED: [(&str, Quantity, f64, bool); 36] = [
     ("DCGM_FI_DEV_GPU_UTIL", UtilizationPercent, 1.0, false),
-    ("DCGM_FI_DEV_MEM_COPY_UTIL", MemoryUtilizationPercent, 1.0, false),
+    (
+        "DCGM_FI_DEV_MEM_COPY_UTIL",
+        MemoryUtilizationPercent,
+        1.0,
+        false,
+    ),
     ("DCGM_FI_DEV_ENC_UTIL", EncoderPercent, 1.0, false),
     ("DCGM_FI_DEV_DEC_UTIL", DecoderPercent, 1.0, false),
     ("DCGM_FI_PROF_GR_ENGINE_ACTIVE", EnginePercent, 0.01, true),
@@ -36,7 +41,12 @@ const MEASURED: [(&str, Quantity, f64, bool); 36] = [
     ("DCGM_FI_PROF_DRAM_ACTIVE", DramPercent, 0.01, true),
     ("DCGM_FI_PROF_PCIE_TX_BYTES", PcieTransmitMib, MIB, false),
     ("DCGM_FI_PROF_PCIE_RX_BYTES", PcieReceiveMib, MIB, false),
-    ("DCGM_FI_PROF_NVLINK_TX_BYTES", NvlinkTransmitMib, MIB, false),
+    (
+        "DCGM_FI_PROF_NVLINK_TX_BYTES",
+        NvlinkTransmitMib,
+        MIB,
+        false,
+    ),
     ("DCGM_FI_PROF_NVLINK_RX_BYTES", NvlinkReceiveMib, MIB, false),
     ("DCGM_FI_DEV_FB_USED", UsedBytes, 1.0 / MIB, false),
     ("DCGM_FI_DEV_FB_RESERVED", ReservedBytes, 1.0 / MIB, false),
@@ -45,28 +55,70 @@ const MEASURED: [(&str, Quantity, f64, bool); 36] = [
     ("DCGM_FI_DEV_MAX_SM_CLOCK", MaxSmMegahertz, 1.0, false),
     ("DCGM_FI_DEV_MEM_CLOCK", MemoryMegahertz, 1.0, false),
     ("DCGM_FI_DEV_POWER_USAGE", Milliwatts, 0.001, true),
-    ("DCGM_FI_DEV_ENFORCED_POWER_LIMIT", LimitMilliwatts, 0.001, true),
+    (
+        "DCGM_FI_DEV_ENFORCED_POWER_LIMIT",
+        LimitMilliwatts,
+        0.001,
+        true,
+    ),
     ("DCGM_FI_DEV_GPU_TEMP", Celsius, 1.0, false),
     ("DCGM_FI_DEV_MEMORY_TEMP", MemoryCelsius, 1.0, false),
     ("DCGM_FI_DEV_ROW_REMAP_PENDING", RemapPending, 1.0, false),
     ("DCGM_FI_DEV_ROW_REMAP_FAILURE", RemapFailed, 1.0, false),
-    ("DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION", Millijoules, 1.0, false),
+    (
+        "DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION",
+        Millijoules,
+        1.0,
+        false,
+    ),
     ("DCGM_FI_DEV_POWER_VIOLATION", PowerCapNanos, 1.0, false),
-    ("DCGM_FI_DEV_SYNC_BOOST_VIOLATION", SyncBoostNanos, 1.0, false),
-    ("DCGM_FI_DEV_CLOCKS_EVENT_REASON_SW_THERM_SLOWDOWN_NS", SoftwareThermalNanos, 1.0, false),
-    ("DCGM_FI_DEV_CLOCKS_EVENT_REASON_HW_THERM_SLOWDOWN_NS", HardwareThermalNanos, 1.0, false),
-    ("DCGM_FI_DEV_CLOCKS_EVENT_REASON_HW_POWER_BRAKE_SLOWDOWN_NS", PowerBrakeNanos, 1.0, false),
+    (
+        "DCGM_FI_DEV_SYNC_BOOST_VIOLATION",
+        SyncBoostNanos,
+        1.0,
+        false,
+    ),
+    (
+        "DCGM_FI_DEV_CLOCKS_EVENT_REASON_SW_THERM_SLOWDOWN_NS",
+        SoftwareThermalNanos,
+        1.0,
+        false,
+    ),
+    (
+        "DCGM_FI_DEV_CLOCKS_EVENT_REASON_HW_THERM_SLOWDOWN_NS",
+        HardwareThermalNanos,
+        1.0,
+        false,
+    ),
+    (
+        "DCGM_FI_DEV_CLOCKS_EVENT_REASON_HW_POWER_BRAKE_SLOWDOWN_NS",
+        PowerBrakeNanos,
+        1.0,
+        false,
+    ),
     ("DCGM_FI_DEV_ECC_SBE_VOL_TOTAL", EccCorrected, 1.0, false),
     ("DCGM_FI_DEV_ECC_DBE_VOL_TOTAL", EccUncorrected, 1.0, false),
-    ("DCGM_FI_DEV_CORRECTABLE_REMAPPED_ROWS", RemappedCorrectable, 1.0, false),
-    ("DCGM_FI_DEV_UNCORRECTABLE_REMAPPED_ROWS", RemappedUncorrectable, 1.0, false),
+    (
+        "DCGM_FI_DEV_CORRECTABLE_REMAPPED_ROWS",
+        RemappedCorrectable,
+        1.0,
+        false,
+    ),
+    (
+        "DCGM_FI_DEV_UNCORRECTABLE_REMAPPED_ROWS",
+        RemappedUncorrectable,
+        1.0,
+        false,
+    ),
     ("DCGM_FI_DEV_PCIE_REPLAY_COUNTER", PcieReplays, 1.0, false),
 ];
 
 fn row(field: u16) -> Option<(&'static str, Quantity, f64, bool)> {
     static IDS: std::sync::LazyLock<[u16; 36]> =
         std::sync::LazyLock::new(|| MEASURED.map(|row| header(row.0)));
-    IDS.iter().position(|&id| id == field).map(|at| MEASURED[at])
+    IDS.iter()
+        .position(|&id| id == field)
+        .map(|at| MEASURED[at])
 }
 
 pub fn quantity(field: u16) -> Option<Quantity> {
@@ -100,7 +152,11 @@ impl Part<'_> {
         }
         let (_, quantity, factor, double) = row(field)?;
         let value = raw(quantity)? * factor * if quantity.is_gpm() { gpm_factor } else { 1.0 };
-        Some(if double { Value::Double(value) } else { Value::Integer(value as i64) })
+        Some(if double {
+            Value::Double(value)
+        } else {
+            Value::Integer(value as i64)
+        })
     }
 
     pub fn identify(&self, field: u16) -> Option<Value> {
@@ -108,7 +164,9 @@ impl Part<'_> {
         let text = |text: &String| Some(Value::Text(text.clone()));
         match (self.instance.and_then(|id| gpu.instance(id)), self.compute) {
             (Some(instance), None) if is(field, "DCGM_FI_DEV_NAME") => text(&instance.profile),
-            (Some(instance), Some(place)) if is(field, "DCGM_FI_DEV_UUID") => text(&instance.uuids[place]),
+            (Some(instance), Some(place)) if is(field, "DCGM_FI_DEV_UUID") => {
+                text(&instance.uuids[place])
+            }
             (Some(_), _) => None,
             _ if is(field, "DCGM_FI_DEV_UUID") => text(&gpu.uuid),
             _ if is(field, "DCGM_FI_DEV_NAME") => text(&gpu.name),
@@ -116,9 +174,9 @@ impl Part<'_> {
             _ if is(field, "DCGM_FI_DEV_NVML_INDEX") || is(field, "DCGM_FI_DEV_MINOR_NUMBER") => {
                 Some(Value::Integer(gpu.minor.into()))
             }
-            _ if is(field, "DCGM_FI_DEV_CUDA_COMPUTE_CAPABILITY") => {
-                Some(Value::Integer((gpu.capability[0] << 16 | gpu.capability[1]).into()))
-            }
+            _ if is(field, "DCGM_FI_DEV_CUDA_COMPUTE_CAPABILITY") => Some(Value::Integer(
+                (gpu.capability[0] << 16 | gpu.capability[1]).into(),
+            )),
             _ if is(field, "DCGM_FI_DEV_MIG_ATTRIBUTES") => Some(Value::Blob(mig_attributes(gpu))),
             _ => None,
         }
@@ -143,5 +201,9 @@ fn mig_attributes(gpu: &Gpu) -> Vec<u8> {
         ];
         records.extend(instance.uuids.iter().map(|_| record(&members)));
     }
-    [record(&[("migDevicesCount", records.len() as u32)]), records.concat()].concat()
+    [
+        record(&[("migDevicesCount", records.len() as u32)]),
+        records.concat(),
+    ]
+    .concat()
 }

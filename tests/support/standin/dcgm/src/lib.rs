@@ -24,9 +24,15 @@ pub fn attach(node: &Node, launch: Launch) -> Launch {
 /// Returns the size of a struct, the offset of a `struct.member`, or a constant.
 pub fn header<T: TryFrom<i64>>(name: &str) -> T {
     static NUMBERS: LazyLock<HashMap<&str, i64>> = LazyLock::new(|| {
-        let lines =
-            include_str!("../../../data/dcgm/layout.txt").lines().filter_map(|line| line.split_once(' '));
-        lines.map(|(name, number)| (name, number.parse().unwrap())).collect()
+        let lines = include_str!("../../../data/dcgm/layout.txt")
+            .lines()
+            .filter_map(|line| line.split_once(' '));
+        lines
+            .map(|(name, number)| (name, number.parse().unwrap()))
+            .collect()
     });
-    NUMBERS.get(name).and_then(|&number| number.try_into().ok()).unwrap_or_else(|| panic!("no {name}"))
+    NUMBERS
+        .get(name)
+        .and_then(|&number| number.try_into().ok())
+        .unwrap_or_else(|| panic!("no {name}"))
 }

@@ -15,7 +15,10 @@ use crate::header;
 const MAX_GROUP: usize = 64;
 
 static CLIENT: Mutex<Option<Client>> = Mutex::new(None);
-static CACHE: Mutex<Cache> = Mutex::new(Cache { stamps: BTreeMap::new(), xid_stamps: BTreeMap::new() });
+static CACHE: Mutex<Cache> = Mutex::new(Cache {
+    stamps: BTreeMap::new(),
+    xid_stamps: BTreeMap::new(),
+});
 
 type Visit = extern "C" fn(u32, u32, *const u8, i32, *mut c_void) -> i32;
 
@@ -38,7 +41,11 @@ struct Struct<'a>(&'static str, &'a mut [u8]);
 
 impl Struct<'_> {
     fn member(&mut self, member: &str) -> &mut [u8] {
-        let at: usize = if member.is_empty() { 0 } else { header(&format!("{}.{member}", self.0)) };
+        let at: usize = if member.is_empty() {
+            0
+        } else {
+            header(&format!("{}.{member}", self.0))
+        };
         &mut self.1[at..]
     }
 
@@ -74,7 +81,11 @@ fn pair((kind, id): Entity) -> Vec<u8> {
 
 fn versioned(name: &'static str, version: &str, bytes: &Out<u8>) -> Outcome<Struct<'static>> {
     let mut whole = Struct(name, bytes.array(header(name)));
-    if whole.number("") == header::<u32>(version) { Ok(whole) } else { Err("DCGM_ST_VER_MISMATCH") }
+    if whole.number("") == header::<u32>(version) {
+        Ok(whole)
+    } else {
+        Err("DCGM_ST_VER_MISMATCH")
+    }
 }
 
 fn open(handle: &Out<usize>, failure: &'static str) -> Outcome {
@@ -82,8 +93,12 @@ fn open(handle: &Out<usize>, failure: &'static str) -> Outcome {
     if at_start.driver == Driver::Stopped {
         return Err(failure);
     }
-    *CLIENT.lock().unwrap() =
-        Some(Client { at_start, groups: vec![], field_groups: vec![], watches: BTreeMap::new() });
+    *CLIENT.lock().unwrap() = Some(Client {
+        at_start,
+        groups: vec![],
+        field_groups: vec![],
+        watches: BTreeMap::new(),
+    });
     scenario_file::set_initialized(true);
     *handle.get() = 1;
     Ok(())
@@ -98,8 +113,9 @@ fn close() -> Outcome {
 fn connected(work: impl FnOnce(&mut Client, &Scenario) -> Outcome) -> Outcome {
     let now = scenario_file::scenario(|_| false);
     let mut client = CLIENT.lock().unwrap();
-    let client =
-        client.as_mut().filter(|client| now.driver == Driver::Running && now.boot == client.at_start.boot);
+    let client = client
+        .as_mut()
+        .filter(|client| now.driver == Driver::Running && now.boot == client.at_start.boot);
     work(client.ok_or("DCGM_ST_CONNECTION_NOT_VALID")?, &now)
 }
 

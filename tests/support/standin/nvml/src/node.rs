@@ -23,14 +23,18 @@ pub struct Call {
 
 impl Node {
     pub fn new(scenario: Scenario) -> Self {
-        let node = Self { folder: tempfile::tempdir().unwrap(), scenario: Mutex::new(scenario) };
+        let node = Self {
+            folder: tempfile::tempdir().unwrap(),
+            scenario: Mutex::new(scenario),
+        };
         node.edit(|_| {});
         node
     }
 
     /// Has the daemon read this node through NVML.
     pub fn attach(&self, launch: Launch) -> Launch {
-        self.describe(launch).set("nvml.library", harness::built("libstandin_nvml.so"))
+        self.describe(launch)
+            .set("nvml.library", harness::built("libstandin_nvml.so"))
     }
 
     /// Names the scenario to whichever stand-in the daemon loads.
@@ -56,10 +60,18 @@ impl Node {
     pub fn calls(&self) -> Vec<Call> {
         let text = fs::read_to_string(self.folder.path().join(CALLS)).unwrap_or_default();
         let lines = text.lines().filter_map(|line| line.split_once('\t'));
-        lines.map(|(thread, function)| Call { thread: thread.into(), function: function.into() }).collect()
+        lines
+            .map(|(thread, function)| Call {
+                thread: thread.into(),
+                function: function.into(),
+            })
+            .collect()
     }
 
     pub fn count(&self, function: &str) -> usize {
-        self.calls().iter().filter(|call| call.function == function).count()
+        self.calls()
+            .iter()
+            .filter(|call| call.function == function)
+            .count()
     }
 }

@@ -147,7 +147,10 @@ pub struct Instance {
 }
 
 fn answers(values: &[(Quantity, f64)]) -> Answers {
-    values.iter().map(|&(quantity, value)| (quantity, Answer::Value(value))).collect()
+    values
+        .iter()
+        .map(|&(quantity, value)| (quantity, Answer::Value(value)))
+        .collect()
 }
 
 impl Scenario {
@@ -165,7 +168,11 @@ impl Scenario {
     #[must_use]
     pub fn sliced(mut self, count: u32) -> Self {
         for gpu in &mut self.gpus {
-            gpu.instances = Some((1..=count).map(|id| Instance::new(gpu.minor, id, 1)).collect());
+            gpu.instances = Some(
+                (1..=count)
+                    .map(|id| Instance::new(gpu.minor, id, 1))
+                    .collect(),
+            );
         }
         self
     }
@@ -204,7 +211,11 @@ impl Gpu {
 
     /// Makes a GPU from before GPM.
     pub fn a100(index: u32) -> Self {
-        let mut gpu = Self { name: "NVIDIA A100-SXM4-80GB".into(), capability: [8, 0], ..Self::h100(index) };
+        let mut gpu = Self {
+            name: "NVIDIA A100-SXM4-80GB".into(),
+            capability: [8, 0],
+            ..Self::h100(index)
+        };
         gpu.answers.retain(|quantity, _| !quantity.is_gpm());
         gpu
     }
@@ -218,7 +229,10 @@ impl Gpu {
     }
 
     pub fn instance(&self, id: u32) -> Option<&Instance> {
-        self.instances.iter().flatten().find(|instance| instance.id == id)
+        self.instances
+            .iter()
+            .flatten()
+            .find(|instance| instance.id == id)
     }
 
     /// Returns what the GPU or one of its instances answers. Under MIG the GPU has no utilization
@@ -244,6 +258,13 @@ impl Instance {
             (TotalBytes, f64::from(slices) * 9984.0 * MIB),
         ]);
         let profile = format!("{slices}g.{}gb", 10 * slices);
-        Self { id, uuids: vec![mig_uuid(gpu, id)], profile, sms: 16 * slices, answers, pids: Vec::new() }
+        Self {
+            id,
+            uuids: vec![mig_uuid(gpu, id)],
+            profile,
+            sms: 16 * slices,
+            answers,
+            pids: Vec::new(),
+        }
     }
 }

@@ -14,7 +14,9 @@ pub(crate) const CALLS: &str = "calls";
 pub(crate) const OPEN: &str = "open";
 
 fn path() -> PathBuf {
-    std::env::var_os(SCENARIO_VARIABLE).expect("no scenario is named").into()
+    std::env::var_os(SCENARIO_VARIABLE)
+        .expect("no scenario is named")
+        .into()
 }
 
 /// Returns the scenario as it is now, or the last one once the test has removed it.
@@ -27,7 +29,10 @@ fn current() -> Arc<Scenario> {
         let scenario = serde_json::from_slice(&text).unwrap();
         *last = Some((text, Arc::new(scenario)));
     }
-    last.as_ref().expect("the scenario cannot be read").1.clone()
+    last.as_ref()
+        .expect("the scenario cannot be read")
+        .1
+        .clone()
 }
 
 /// Returns the scenario, once neither it nor its driver `hangs` the call.
@@ -43,12 +48,20 @@ pub fn scenario(hangs: impl Fn(&Scenario) -> bool) -> Arc<Scenario> {
 
 pub fn record(function: &str) {
     let thread = fs::read_to_string("/proc/thread-self/comm").unwrap_or_default();
-    if let Ok(mut calls) = File::options().append(true).create(true).open(path().with_file_name(CALLS)) {
+    if let Ok(mut calls) = File::options()
+        .append(true)
+        .create(true)
+        .open(path().with_file_name(CALLS))
+    {
         let _ = calls.write_all(format!("{}\t{function}\n", thread.trim()).as_bytes());
     }
 }
 
 pub fn set_initialized(initialized: bool) {
     let mark = path().with_file_name(OPEN);
-    let _ = if initialized { fs::write(mark, "") } else { fs::remove_file(mark) };
+    let _ = if initialized {
+        fs::write(mark, "")
+    } else {
+        fs::remove_file(mark)
+    };
 }

@@ -57,7 +57,9 @@ impl<T: 'static> Out<T> {
 
 fn write_text(buffer: &mut [std::ffi::c_char], text: &str) -> Outcome {
     let room = buffer.get_mut(..=text.len()).ok_or(INSUFFICIENT_SIZE)?;
-    room.iter_mut().zip(text.bytes().chain([0])).for_each(|(slot, byte)| *slot = byte as _);
+    room.iter_mut()
+        .zip(text.bytes().chain([0]))
+        .for_each(|(slot, byte)| *slot = byte as _);
     Ok(())
 }
 
@@ -72,7 +74,13 @@ static SESSION: Mutex<Option<Session>> = Mutex::new(None);
 /// Returns the scenario now, and as it was at the initialization.
 fn session(hangs: impl Fn(&Scenario) -> bool) -> Outcome<(Arc<Scenario>, Arc<Scenario>)> {
     let now = scenario_file::scenario(hangs);
-    let at_start = SESSION.lock().unwrap().as_ref().ok_or(UNINITIALIZED)?.at_start.clone();
+    let at_start = SESSION
+        .lock()
+        .unwrap()
+        .as_ref()
+        .ok_or(UNINITIALIZED)?
+        .at_start
+        .clone();
     if now.driver == Driver::Stopped || now.boot != at_start.boot {
         return Err(DRIVER_NOT_LOADED);
     }
@@ -87,7 +95,9 @@ struct Handle(u64);
 
 impl Handle {
     fn new(gpu: usize, mig: Option<(u32, usize)>) -> Self {
-        let mig = mig.map_or(0, |(id, place)| (u64::from(id) + 1) << 32 | (place as u64) << 16);
+        let mig = mig.map_or(0, |(id, place)| {
+            (u64::from(id) + 1) << 32 | (place as u64) << 16
+        });
         Self(mig | (gpu as u64 + 1))
     }
 
@@ -106,7 +116,11 @@ impl Handle {
         if state(&now) != Some(State::Healthy) {
             return Err(GPU_IS_LOST);
         }
-        let device = Device { handle: self, now, at_start };
+        let device = Device {
+            handle: self,
+            now,
+            at_start,
+        };
         if self.instance().is_some() && device.instance().is_none() {
             Err(INVALID_ARGUMENT)
         } else {
@@ -132,7 +146,11 @@ impl Device {
 
     /// A sentinel is infinite, which a cast to an integer turns into every bit set.
     fn value(&self, quantity: Quantity) -> Outcome<f64> {
-        match self.gpu().answer(self.handle.instance(), quantity).ok_or(NOT_SUPPORTED)? {
+        match self
+            .gpu()
+            .answer(self.handle.instance(), quantity)
+            .ok_or(NOT_SUPPORTED)?
+        {
             Answer::Value(value) => Ok(value),
             Answer::Nan => Ok(f64::NAN),
             Answer::Sentinel => Ok(f64::INFINITY),
@@ -143,7 +161,9 @@ impl Device {
 
 fn listed() -> Outcome<Vec<usize>> {
     let (_, at_start) = session(|_| false)?;
-    Ok((0..at_start.gpus.len()).filter(|&place| at_start.gpus[place].state != State::Unlisted).collect())
+    Ok((0..at_start.gpus.len())
+        .filter(|&place| at_start.gpus[place].state != State::Unlisted)
+        .collect())
 }
 
 export! {

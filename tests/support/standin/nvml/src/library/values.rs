@@ -14,8 +14,15 @@ fn put(handle: Handle, quantity: Quantity, out: &Out<u32>) -> Outcome {
 
 /// Drivers from 580.82 number the slowdown times from 269, and older ones from 251.
 fn field(id: u32, driver_version: &str) -> Outcome<Quantity> {
-    let version: Vec<u32> = driver_version.split('.').map(|part| part.parse().unwrap()).collect();
-    let slowdowns = if version[..2] >= [580, 82][..] { 269 } else { 251 };
+    let version: Vec<u32> = driver_version
+        .split('.')
+        .map(|part| part.parse().unwrap())
+        .collect();
+    let slowdowns = if version[..2] >= [580, 82][..] {
+        269
+    } else {
+        251
+    };
     Ok(match id {
         3 => EccCorrected,
         4 => EccUncorrected,
