@@ -7,12 +7,14 @@ import time
 from typing import Any
 
 from .checks import Checks, run
+from .daemon import QUICK, Daemon
+from .fixture import ROOT, Fixture
 from .nsight import DURATION, Profiled
-from .rig import QUICK, ROOT, Daemon, Rig, Workload
+from .workload import Workload
 
 WITH_RANGE = QUICK | {"range.enabled": "true", "counters.enabled": "false"}
 GEMM_ROLES = ["qkv", "o_proj", "gate_up", "down"]
-# The roles that each weight has in a layer, by its output features and its depth.
+# These are the roles that each weight has in a layer, by its output features and its depth.
 LLAMA = {
     (4096, 4096): ["qkv", "o_proj"],
     (1024, 4096): ["qkv"],
@@ -42,15 +44,19 @@ PAPER = [
     ("long_scoreboard", range(2048, 4097), "19-36"),
     *(("fragment_fill", range(rows, rows + 1), f"{100 * rows / 64:.3g}") for rows in (1, 4, 8)),
 ]
-STALLED, RESIDENT = "smsp__warps_issue_stalled_long_scoreboard.sum", "smsp__warps_active.sum"
+STALLED = "smsp__warps_issue_stalled_long_scoreboard.sum"
+RESIDENT = "smsp__warps_active.sum"
 
 
-def range_counters(rig: Rig, checks: Checks) -> None:
-    workload = Workload(rig, probe=True, cupti=True)
+def range_counters(fixture: Fixture, checks: Checks) -> None:
+    workload = Workload(fixture, probe=True, cupti=True)
     for kind, rows in (("bf16", 9), ("fp8", 4), ("fp16", 65)):
         with checks.section(f"range counters, {kind} GEMMs of {rows} rows"):
             workload.ask("load", workload="gemms.gemms", rows=rows, kind=kind)
-            with workload.running() as ran, Daemon(rig, workload.socket, WITH_RANGE, record=f"range-{kind}") as daemon:
+            with (
+                workload.running() as ran,
+                Daemon(fixture, workload.socket, WITH_RANGE, record=f"range-{kind}") as daemon,
+            ):
                 computed = daemon.until("fragment_fill_ratio").get("fragment_fill_ratio") or 0
                 daemon.command("range")
                 scrape = daemon.until("range_fragment_fill_ratio", seconds=2)
@@ -62,7 +68,7 @@ def range_counters(rig: Rig, checks: Checks) -> None:
             checks.note("pause as the workload saw it, s", sum(s - usual for s in ran["seconds"] if s > 2 * usual))
     with checks.section("a Triton GEMM with 8 tokens on M"):
         workload.ask("load", workload="gemms.gemms", rows=8, kind="triton")
-        with workload.running(), Daemon(rig, workload.socket, WITH_RANGE, record="triton") as daemon:
+        with workload.running(), Daemon(fixture, workload.socket, WITH_RANGE, record="triton") as daemon:
             fill = daemon.until("kernel_seconds_total").get("fragment_fill_ratio")
         checks.that("fragment_fill", fill is None or abs(fill - 0.125) < 0.01, fill, "0.125, or absent")
     workload.close()
@@ -85,17 +91,17 @@ def right_role_share(report: Any, weights: dict[tuple[int, int], list[str]]) -> 
     return float(right / report["trace"]["all"]["gemm_seconds"])
 
 
-def roles(rig: Rig, checks: Checks) -> None:
+def roles(fixture: Fixture, checks: Checks) -> None:
     runs: dict[str, tuple[dict[str, Any], dict[tuple[int, int], list[str]]]] = {
         "reference": ({"workload": "reference.decode", "rows": 8}, REFERENCE),
         "llama": ({"workload": "generate.generate", "name": "llama"}, LLAMA),
         "qwen3": ({"workload": "generate.generate", "name": "qwen3"}, QWEN3),
     }
-    workloads = {name: Workload(rig, probe=True).send("load", **scene) for name, (scene, _) in runs.items()}
+    workloads = {name: Workload(fixture, probe=True).send("load", **scene) for name, (scene, _) in runs.items()}
     for name, workload in workloads.items():
         with checks.section(f"roles, {name}"):
             workload.answer()
-            with workload.running(), Daemon(rig, workload.socket, WITH_RANGE, record=f"roles-{name}") as daemon:
+            with workload.running(), Daemon(fixture, workload.socket, WITH_RANGE, record=f"roles-{name}") as daemon:
                 daemon.until("fragment_fill_ratio")
                 checks.at_least("GEMM time with the right role", right_role_share(daemon.report(), runs[name][1]), 0.95)
         workload.process.kill()
@@ -103,7 +109,8 @@ def roles(rig: Rig, checks: Checks) -> None:
 
 def by_role(kernels: list[dict[str, Any]]) -> dict[str, list[dict[str, Any]]]:
     """The reference workload's kernels, by their place in its layers."""
-    groups, gemms = collections.defaultdict(list), 0
+    groups = collections.defaultdict(list)
+    gemms = 0
     for kernel in kernels:
         name = kernel["Kernel Name"]
         gemms += "nvjet" in name
@@ -130,20 +137,20 @@ def nsight_views(kernels: list[dict[str, Any]]) -> dict[str, float]:
     }
 
 
-def role_counters(rig: Rig, checks: Checks) -> None:
+def role_counters(fixture: Fixture, checks: Checks) -> None:
     scenes: dict[str, dict[str, Any]] = {
         "decode": {"workload": "reference.decode", "rows": 8},
         "prefill": {"workload": "reference.prefill"},
     }
     metrics = [DURATION, TENSOR, DRAM, THROUGHPUT, STALLED, RESIDENT]
-    workload = Workload(rig, probe=True)
+    workload = Workload(fixture, probe=True)
     for name, scene in scenes.items():
         with checks.section(f"counters by role, {name}: live beside Nsight Compute"):
-            profiled = Profiled(rig, metrics, name=f"nsight-{name}").send("load", **scene, graph=False, layers=2)
+            profiled = Profiled(fixture, metrics, name=f"nsight-{name}").send("load", **scene, graph=False, layers=2)
             workload.ask("load", **scene)
             profiled.answer()
             kernels = profiled.kernels()
-            with workload.running(), Daemon(rig, workload.socket, QUICK, record=f"counters-{name}") as daemon:
+            with workload.running(), Daemon(fixture, workload.socket, QUICK, record=f"counters-{name}") as daemon:
                 daemon.until("sm_throughput_ratio")
                 time.sleep(0.5)
                 scrape = daemon.scrape()
@@ -158,7 +165,8 @@ def role_counters(rig: Rig, checks: Checks) -> None:
                 wanted = nsight_views(own)
                 share = wanted["time"] / whole["time"]
                 for view in ("tensor_active", "dram_bandwidth", "warp_stall"):
-                    label, got = f"{role} ({share:.0%}): {view}", scrape.get(f"role_{view}_ratio", role=role)
+                    label = f"{role} ({share:.0%}): {view}"
+                    got = scrape.get(f"role_{view}_ratio", role=role)
                     if role in ("gate_up", "down") if name == "decode" else share > 0.05:
                         checks.near(label, got, wanted[view], 0.10)
                     else:
@@ -166,10 +174,10 @@ def role_counters(rig: Rig, checks: Checks) -> None:
     workload.close()
 
 
-def beside_paper(rig: Rig, checks: Checks) -> None:
+def beside_paper(fixture: Fixture, checks: Checks) -> None:
     """From the Nsight Compute capture in the repository, so it needs no GPU."""
     capture = ROOT / "tests/support/data/ncu/llama-gemms"
-    command = [rig.binary, "analyze", f"{capture}.csv", "--cublas-log", f"{capture}.log", "--json"]
+    command = [fixture.binary, "analyze", f"{capture}.csv", "--cublas-log", f"{capture}.log", "--json"]
     kernels = [
         kernel | kernel["reported"] | kernel["reported"]["stalls"]
         for kernel in json.loads(subprocess.check_output(command))["kernels"]

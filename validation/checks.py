@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from typing import NoReturn
 
-from .rig import Rig
+from .fixture import Fixture
 
 
 def show(value: object) -> str:
@@ -43,21 +43,21 @@ class Checks:
     def near(self, name: str, got: float | None, expected: float, within: float) -> None:
         self.that(name, got is not None and abs(got - expected) <= within, got, f"{show(expected)} ± {within:g}")
 
-    def at_least(self, name: str, got: float | None, least: float) -> None:
-        self.that(name, got is not None and got >= least, got, f"at least {least:g}")
+    def at_least(self, name: str, got: float | None, minimum: float) -> None:
+        self.that(name, got is not None and got >= minimum, got, f"at least {minimum:g}")
 
-    def at_most(self, name: str, got: float | None, most: float) -> None:
-        self.that(name, got is not None and got <= most, got, f"at most {most:g}")
+    def at_most(self, name: str, got: float | None, maximum: float) -> None:
+        self.that(name, got is not None and got <= maximum, got, f"at most {maximum:g}")
 
     def finish(self) -> NoReturn:
         print(f"\n{len(self.missed)} missed, in {time.monotonic() - self.start:.0f} s", *self.missed, sep="\n  ")
         sys.exit(bool(self.missed))
 
 
-def run(description: str | None, parts: dict[str, Callable[[Rig, Checks], None]]) -> NoReturn:
+def run(description: str | None, parts: dict[str, Callable[[Fixture, Checks], None]]) -> NoReturn:
     """Runs the parts that the command line names, or all of them."""
     checks = Checks()
-    with Rig(description, list(parts)) as rig:
-        for part in rig.parts:
-            parts[part](rig, checks)
+    with Fixture(description, list(parts)) as fixture:
+        for part in fixture.parts:
+            parts[part](fixture, checks)
     checks.finish()

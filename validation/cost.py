@@ -12,13 +12,15 @@ import time
 from dataclasses import dataclass
 
 from .checks import Checks
-from .rig import Daemon, Rig, Workload, default_seconds, wait_for
+from .daemon import Daemon, default_seconds
+from .fixture import Fixture, wait_for
 from .slowdown import DECODE
 from .usage import children_cpu_seconds, cpu_seconds, interval, megabytes
+from .workload import Workload
 
 # What a daemon pays for energy depends on the moment of its start, and stays. So several run, started apart.
 BARE_DAEMONS = 6
-# Two cycles of the daemon's slow queries.
+# This covers two cycles of the daemon's slow queries.
 ROUNDS = 12
 INTERVAL = default_seconds("interval")
 
@@ -44,28 +46,28 @@ def start_apart() -> None:
     time.sleep(random.uniform(0.2, 0.3))
 
 
-def start_bare(rig: Rig) -> Reader:
+def start_bare(fixture: Fixture) -> Reader:
     start_apart()
-    return reader(Daemon(rig, None, {"counters.enabled": "false", "probe.enabled": "false"}))
+    return reader(Daemon(fixture, None, {"counters.enabled": "false", "probe.enabled": "false"}))
 
 
-def start_nvitop(rig: Rig) -> Reader:
+def start_nvitop(fixture: Fixture) -> Reader:
     start_apart()
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     options = ["--bind-address", "127.0.0.1", "--port", str(port), "--interval", f"{INTERVAL:g}", "--hostname", "node"]
-    process = rig.start([sys.executable, "-m", "nvitop_exporter", *options], rig.path("log"))
+    process = fixture.start([sys.executable, "-m", "nvitop_exporter", *options], fixture.path("log"))
     return Reader(process, http.client.HTTPConnection("127.0.0.1", port))
 
 
-def start_dmon(rig: Rig) -> Reader:
+def start_dmon(fixture: Fixture) -> Reader:
     start_apart()
     command = ["nvidia-smi", "dmon", "-d", f"{INTERVAL:g}"]
-    return Reader(rig.start(command, rig.path("log"), stdout=subprocess.DEVNULL))
+    return Reader(fixture.start(command, fixture.path("log"), stdout=subprocess.DEVNULL))
 
 
 def shares_of_a_core(readers: list[Reader]) -> list[list[float]]:
-    """In percent, for each reader and round."""
+    """Returns percentages for each reader and round."""
     marks = [[cpu_seconds(one.process.pid) for one in readers]]
     end = time.monotonic()
     for _ in range(ROUNDS):
@@ -89,11 +91,11 @@ def first_window(daemon: Daemon) -> tuple[float, float]:
     return max(sizes), cpu
 
 
-def windows(rig: Rig, checks: Checks, name: str, probe: Workload | None) -> float:
+def windows(fixture: Fixture, checks: Checks, name: str, probe: Workload | None) -> float:
     """The mean CPU time of a child. With a probe, it takes counters by role too."""
     runs = []
     for _ in range(3):
-        with Daemon(rig, probe.socket if probe else None, {}) as daemon:
+        with Daemon(fixture, probe.socket if probe else None, {}) as daemon:
             runs.append(first_window(daemon))
     mean, half = interval([cpu for _, cpu in runs])
     checks.note(f"{name}, CPU seconds", mean, f"± {half:.2g}")
@@ -101,23 +103,24 @@ def windows(rig: Rig, checks: Checks, name: str, probe: Workload | None) -> floa
     return mean
 
 
-def cost(rig: Rig, checks: Checks) -> None:
+def cost(fixture: Fixture, checks: Checks) -> None:
     """All read the GPU once an interval, and the exporters are scraped as often."""
-    workload = Workload(rig, probe=True)
+    workload = Workload(fixture, probe=True)
     workload.ask("load", **DECODE)
     with workload.running():
-        window, with_roles = windows(rig, checks, "a window", None), windows(rig, checks, "with roles", workload)
-        with Daemon(rig, workload.socket, {}) as daemon, contextlib.ExitStack() as ending:
+        window = windows(fixture, checks, "a window", None)
+        with_roles = windows(fixture, checks, "with roles", workload)
+        with Daemon(fixture, workload.socket, {}) as daemon, contextlib.ExitStack() as ending:
             first_window(daemon)
             time.sleep(INTERVAL - (time.monotonic() - daemon.started) % INTERVAL)
-            bare = [start_bare(rig) for _ in range(BARE_DAEMONS)]
-            others = {"everything on": reader(daemon), "dmon": start_dmon(rig), "nvitop": start_nvitop(rig)}
+            bare = [start_bare(fixture) for _ in range(BARE_DAEMONS)]
+            others = {"everything on": reader(daemon), "dmon": start_dmon(fixture), "nvitop": start_nvitop(fixture)}
             for one in [*bare, others["dmon"], others["nvitop"]]:
                 ending.callback(one.process.terminate)
             time.sleep(INTERVAL)
             rounds = shares_of_a_core([*others.values(), *bare])
             sizes = {name: megabytes(one.process.pid) for name, one in (others | {"NVML alone": bare[0]}).items()}
-    rig.keep("cost", rounds)
+    fixture.keep("cost", rounds)
     shares = dict(zip(others, rounds, strict=False))
     shares["NVML alone"] = [statistics.mean(own) for own in rounds[len(others) :]]
     means = {name: statistics.mean(values) for name, values in shares.items()}
@@ -125,7 +128,8 @@ def cost(rig: Rig, checks: Checks) -> None:
         checks.note(f"{name}: % of a core", means[name], f"± {interval(values)[1]:.2g}, {sizes[name]:.1f} MB")
     checks.at_most("NVML alone over nvitop-exporter, CPU", means["NVML alone"] / means["nvitop"], 0.2)
     checks.at_most("NVML alone, MB", sizes["NVML alone"], 25)
-    period, role_period = default_seconds("counters.period"), default_seconds("counters.role_period")
+    period = default_seconds("counters.period")
+    role_period = default_seconds("counters.role_period")
     children = 100 * (window / period + (with_roles - window) / role_period)
     checks.at_most("daemon and child, % of a core", means["everything on"] + children, 1)
     workload.close()

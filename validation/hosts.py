@@ -6,7 +6,9 @@ from collections.abc import Callable
 from typing import Any
 
 from .checks import Checks
-from .rig import FakeDaemon, Rig, Workload, wait_for
+from .daemon import FakeDaemon
+from .fixture import Fixture, wait_for
+from .workload import Workload
 
 LEFT_FREE_MIB = 8
 
@@ -23,9 +25,9 @@ def await_report(daemon: FakeDaemon, wanted: Callable[[Any], object]) -> Any:
     return wait_for("such report", lambda: report if wanted(report := daemon.report(600)) else None, 10, 0.5)
 
 
-def pair(rig: Rig, workload: str, **arguments: object) -> tuple[str, Workload]:
-    """The output of a plain process, and a process with the probe that has loaded the same workload."""
-    plain, probed = (Workload(rig, probe).send("load", workload=workload, **arguments) for probe in (False, True))
+def pair(fixture: Fixture, workload: str, **arguments: object) -> tuple[str, Workload]:
+    """Returns the output of a plain process, and a process with the probe that has loaded the same workload."""
+    plain, probed = (Workload(fixture, probe).send("load", workload=workload, **arguments) for probe in (False, True))
     expected = plain.answer()
     probed.answer()
     plain.close()
@@ -45,8 +47,8 @@ def finish(checks: Checks, workload: Workload) -> None:
     checks.equal("exit code", workload.close(), 0)
 
 
-def branches(rig: Rig, checks: Checks) -> None:
-    expected, workload = pair(rig, "graphs.branches")
+def branches(fixture: Fixture, checks: Checks) -> None:
+    expected, workload = pair(fixture, "graphs.branches")
     step = timed_steps(watch(checks, workload, expected, timed_steps))[0]
     kernel_time = sum(duration for _, _, duration, _ in step)
     span = max(start + duration for _, start, duration, _ in step)
@@ -54,8 +56,8 @@ def branches(rig: Rig, checks: Checks) -> None:
     finish(checks, workload)
 
 
-def updated_graph(rig: Rig, checks: Checks) -> None:
-    expected, workload = pair(rig, "graphs.updatable")
+def updated_graph(fixture: Fixture, checks: Checks) -> None:
+    expected, workload = pair(fixture, "graphs.updatable")
     watch(checks, workload, expected, timed_steps)
     updated = workload.ask("hazard", name="update_graph")
     checks.that("the update changes the output", updated != expected)
@@ -64,8 +66,8 @@ def updated_graph(rig: Rig, checks: Checks) -> None:
     finish(checks, workload)
 
 
-def full_memory(rig: Rig, checks: Checks) -> None:
-    expected, workload = pair(rig, "reference.decode", rows=9, layers=2)
+def full_memory(fixture: Fixture, checks: Checks) -> None:
+    expected, workload = pair(fixture, "reference.decode", rows=9, layers=2)
     checks.at_most("free memory, MiB", workload.ask("hazard", name="fill_memory"), LEFT_FREE_MIB)
     report = watch(checks, workload, expected, lambda report: "memory" in report.get("problem", ""))
     checks.that("counted and not timed", counted(report) and not timed_steps(report))
@@ -74,9 +76,9 @@ def full_memory(rig: Rig, checks: Checks) -> None:
     finish(checks, workload)
 
 
-def nccl(rig: Rig, checks: Checks) -> None:
-    meeting_file = str(rig.path("store"))
-    ranks = [Workload(rig, probe=True) for _ in range(2)]
+def nccl(fixture: Fixture, checks: Checks) -> None:
+    meeting_file = str(fixture.path("store"))
+    ranks = [Workload(fixture, probe=True) for _ in range(2)]
     for rank, workload in enumerate(ranks):
         workload.send("load", workload="graphs.all_reduce", rank=rank, meeting_file=meeting_file)
     checks.equal("distinct sums", len({workload.answer() for workload in ranks}), 1)
@@ -98,9 +100,9 @@ def nccl(rig: Rig, checks: Checks) -> None:
         finish(checks, workload)
 
 
-def other_host(name: str, wanted: Callable[[Any], object]) -> Callable[[Rig, Checks], None]:
-    def check(rig: Rig, checks: Checks) -> None:
-        expected, workload = pair(rig, f"frameworks.{name}")
+def other_host(name: str, wanted: Callable[[Any], object]) -> Callable[[Fixture, Checks], None]:
+    def check(fixture: Fixture, checks: Checks) -> None:
+        expected, workload = pair(fixture, f"frameworks.{name}")
         report = watch(checks, workload, expected, wanted)
         checks.note("launches counted, steps timed", (counted(report), len(timed_steps(report))), report.get("problem"))
         finish(checks, workload)
@@ -108,7 +110,7 @@ def other_host(name: str, wanted: Callable[[Any], object]) -> Callable[[Rig, Che
     return check
 
 
-PARTS: dict[str, Callable[[Rig, Checks], None]] = {
+PARTS: dict[str, Callable[[Fixture, Checks], None]] = {
     "branches": branches,
     "updated_graph": updated_graph,
     "full_memory": full_memory,

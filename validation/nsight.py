@@ -4,17 +4,18 @@ import csv
 from pathlib import Path
 from typing import Any
 
-from .rig import Rig, Workload
+from .fixture import Fixture
+from .workload import Workload
 
 DURATION = "gpu__time_duration.sum"
 
 
 class Profiled(Workload):
-    def __init__(self, rig: Rig, metrics: list[str], probe: bool = False, name: str = "nsight") -> None:
-        self.export: Path = (rig.out / f"{name}.csv").resolve()
+    def __init__(self, fixture: Fixture, metrics: list[str], probe: bool = False, name: str = "nsight") -> None:
+        self.export: Path = (fixture.out / f"{name}.csv").resolve()
         options = "--csv --page raw --print-units base --clock-control none --profile-from-start off".split()
         super().__init__(
-            rig, probe, wrapper=("ncu", *options, "--metrics", ",".join(metrics), "--log-file", str(self.export))
+            fixture, probe, wrapper=("ncu", *options, "--metrics", ",".join(metrics), "--log-file", str(self.export))
         )
 
     def kernels(self) -> list[dict[str, Any]]:

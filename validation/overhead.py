@@ -5,9 +5,9 @@ from functools import partial
 
 from . import cost, scale, slowdown
 from .checks import Checks, run
-from .rig import Rig
+from .fixture import Fixture
 
-Part = Callable[[Rig, Checks], None]
+Part = Callable[[Fixture, Checks], None]
 IN_PERCENT = "slowdown in %, with 95% intervals"
 PARTS: dict[str, tuple[str, Part]] = {
     **{scene: (f"{scene}: {IN_PERCENT}", partial(slowdown.probe, name=scene)) for scene in slowdown.SCENES},
@@ -19,9 +19,9 @@ PARTS: dict[str, tuple[str, Part]] = {
 }
 
 
-def in_section(title: str, part: Part, rig: Rig, checks: Checks) -> None:
+def in_section(title: str, part: Part, fixture: Fixture, checks: Checks) -> None:
     with checks.section(title):
-        part(rig, checks)
+        part(fixture, checks)
 
 
 if __name__ == "__main__":

@@ -10,8 +10,10 @@ import psutil
 
 from . import hosts
 from .checks import Checks
+from .daemon import QUICK, Daemon, FakeDaemon
+from .fixture import Fixture
 from .nsight import DURATION, Profiled
-from .rig import QUICK, Daemon, FakeDaemon, Rig, Workload
+from .workload import Workload
 
 SMALL = {"workload": "reference.decode", "rows": 9, "layers": 2}
 # A window is open a fifth of the time.
@@ -23,10 +25,11 @@ SOAK_WINDOWS = 2000
 class Suite:
     """Its workloads all start at once, since starting is most of their time."""
 
-    def __init__(self, rig: Rig, checks: Checks) -> None:
-        self.rig, self.checks = rig, checks
-        self.plain = Workload(rig, probe=False).send("load", **SMALL)
-        self.spare = [Workload(rig, probe=True).send("load", **SMALL) for _ in range(10)]
+    def __init__(self, fixture: Fixture, checks: Checks) -> None:
+        self.fixture = fixture
+        self.checks = checks
+        self.plain = Workload(fixture, probe=False).send("load", **SMALL)
+        self.spare = [Workload(fixture, probe=True).send("load", **SMALL) for _ in range(10)]
         self.expected = self.plain.answer()
         checks.equal("first outputs", {workload.answer() for workload in self.spare}, {self.expected})
 
@@ -40,7 +43,7 @@ class Suite:
         workload = self.spare.pop()
         with workload.running(check=True) as ran:
             time.sleep(0.5)
-            first = Daemon(self.rig, workload.socket, QUICK | {"probe.period": "1s"})
+            first = Daemon(self.fixture, workload.socket, QUICK | {"probe.period": "1s"})
             first.until("fragment_fill_ratio")
             first.process.send_signal(signal.SIGSTOP)
             time.sleep(2)
@@ -49,11 +52,11 @@ class Suite:
             time.sleep(2)
             gained = (first.scrape().get("kernel_seconds_total") or 0) - traced
             # The default probe times a few steps of 0.3 ms in each period, where CUPTI traces 200 ms.
-            least = 0.01 if self.rig.tracer == "cupti" else 0.001
+            least = 0.01 if self.fixture.tracer == "cupti" else 0.001
             self.checks.at_least("kernel time after a freeze, s", gained, least)
             first.process.kill()
             first.process.wait()
-            with Daemon(self.rig, workload.socket, QUICK) as second:
+            with Daemon(self.fixture, workload.socket, QUICK) as second:
                 scrape = second.until("fragment_fill_ratio", "sm_throughput_ratio")
             self.checks.near("fill after SIGKILL and restart", scrape.get("fragment_fill_ratio"), 0.5625, 0.02)
         self.checks.equal("output throughout", ran["digests"], [self.expected])
@@ -61,15 +64,16 @@ class Suite:
 
     def forks(self) -> None:
         workload = self.spare.pop()
-        with Daemon(self.rig, workload.socket, OFTEN) as daemon:
+        with Daemon(self.fixture, workload.socket, OFTEN) as daemon:
             daemon.until("kernel_seconds_total")
             self.checks.equal("children's exit codes", workload.ask("hazard", name="fork_and_spawn", seconds=2), [0])
             self.check_unharmed(workload)
 
     def captures(self) -> None:
-        workload, order = self.spare.pop(), {"name": "capture_sizes", "sizes": SIZES, "rounds": 4}
+        workload = self.spare.pop()
+        order = {"name": "capture_sizes", "sizes": SIZES, "rounds": 4}
         self.plain.send("hazard", **order)
-        with workload.running(), Daemon(self.rig, workload.socket, OFTEN) as daemon:
+        with workload.running(), Daemon(self.fixture, workload.socket, OFTEN) as daemon:
             daemon.until("fragment_fill_ratio")
             digests = workload.send("hazard", **order).answer()
             self.checks.that(f"outputs of {len(digests)} graphs", digests == self.plain.answer())
@@ -88,9 +92,9 @@ class Suite:
 
     def two_processes(self) -> None:
         first = self.spare.pop()
-        second = Workload(self.rig, probe=True, socket=first.socket)
+        second = Workload(self.fixture, probe=True, socket=first.socket)
         second.ask("load", **SMALL | {"rows": 1})
-        with first.running(), second.running(), Daemon(self.rig, first.socket, OFTEN) as daemon:
+        with first.running(), second.running(), Daemon(self.fixture, first.socket, OFTEN) as daemon:
             time.sleep(2.5)
             classes = sorted(series.labels["rows"] for series in daemon.scrape().all("rows_fragment_fill_ratio"))
         self.checks.equal("row classes of both", classes, ["1", "9-32"])
@@ -114,7 +118,7 @@ class Suite:
                 with workload.running():
                     daemon.request(200)
                     answer = daemon.answer()[0]
-                if self.rig.tracer == "cupti":
+                if self.fixture.tracer == "cupti":
                     self.checks.that(f"{moment}: the probe stands down", "failed" in answer)
                 else:
                     self.checks.that(f"{moment}: the probe goes on", answer["trace"]["launches"])
@@ -128,8 +132,8 @@ class Suite:
             self.check_unharmed(workload)
 
     def nsight(self) -> None:
-        profiled = Profiled(self.rig, [DURATION, "sm__cycles_active.sum"], probe=True)
-        with Daemon(self.rig, profiled.socket, QUICK) as daemon:
+        profiled = Profiled(self.fixture, [DURATION, "sm__cycles_active.sum"], probe=True)
+        with Daemon(self.fixture, profiled.socket, QUICK) as daemon:
             self.checks.equal("output under ncu", profiled.send("load", **SMALL).answer(), self.expected)
             daemon.command("pause")
             process = psutil.Process(daemon.process.pid)
@@ -146,8 +150,10 @@ class Suite:
 
 
 def soak(workload: Workload) -> tuple[int, list[float], list[str]]:
-    """The windows that had records, the process's memory in MB at each quarter, and its outputs."""
-    full, memory, digests = 0, [], set()
+    """Returns the windows that had records, the process's memory in MB at each quarter, and its outputs."""
+    full = 0
+    memory = []
+    digests = set()
     with workload.running(check=True), FakeDaemon(workload.socket) as daemon:
         # The default probe times the kinds of step that it has counted for this daemon.
         time.sleep(0.3)
@@ -183,14 +189,14 @@ def run_suite(suite: Suite, parts: list[str]) -> None:
 def main() -> None:
     beside_soak = ["daemon_faults", "forks", "captures", "exits", "two_processes", "torch_profiler"]
     checks = Checks()
-    with Rig(__doc__, [*beside_soak, "soak", "nsight", *hosts.PARTS]) as rig:
-        own_parts = [part for part in rig.parts if part not in hosts.PARTS]
-        if own_parts:
-            run_suite(Suite(rig, checks), own_parts)
-        for part in rig.parts:
-            if part in hosts.PARTS and rig.tracer == "hooks":
+    with Fixture(__doc__, [*beside_soak, "soak", "nsight", *hosts.PARTS]) as fixture:
+        suite_parts = [part for part in fixture.parts if part not in hosts.PARTS]
+        if suite_parts:
+            run_suite(Suite(fixture, checks), suite_parts)
+        for part in fixture.parts:
+            if part in hosts.PARTS and fixture.tracer == "hooks":
                 with checks.section(part):
-                    hosts.PARTS[part](rig, checks)
+                    hosts.PARTS[part](fixture, checks)
     checks.finish()
 
 

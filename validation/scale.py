@@ -10,7 +10,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from .checks import Checks
-from .rig import ROOT, Daemon, Rig, events
+from .daemon import Daemon, events
+from .fixture import ROOT, Fixture
 from .usage import megabytes
 
 SCRAPES = 1000
@@ -21,7 +22,7 @@ WEEK = 7 * 86400
 class Scrapes:
     median_ms: float
     p99_ms: float
-    # Of `/healthz`, which does no work: what the machine itself adds.
+    # `/healthz` does no work, so its time is what the machine itself adds.
     floor_p99_ms: float
     memory_mb: float
     series_per_gpu: float
@@ -40,10 +41,12 @@ def p99(times: list[float]) -> float:
     return statistics.quantiles(times, n=100)[98]
 
 
-def time_scrapes(rig: Rig, gpus: int) -> Scrapes:
-    with Daemon(rig, None, {}, command=["demo", "--gpus", str(gpus)]) as daemon:
+def time_scrapes(fixture: Fixture, gpus: int) -> Scrapes:
+    with Daemon(fixture, None, {}, command=["demo", "--gpus", str(gpus)]) as daemon:
         time.sleep(5)
-        connection, times, floor = http.client.HTTPConnection(daemon.address), [], []
+        connection = http.client.HTTPConnection(daemon.address)
+        times = []
+        floor = []
         for _ in range(SCRAPES):
             floor.append(time_request(connection, "/healthz"))
             times.append(time_request(connection, "/metrics"))
@@ -51,8 +54,9 @@ def time_scrapes(rig: Rig, gpus: int) -> Scrapes:
         return Scrapes(statistics.median(times), p99(times), p99(floor), megabytes(daemon.process.pid), series)
 
 
-def scrapes(rig: Rig, checks: Checks) -> None:
-    few, many = time_scrapes(rig, 8), time_scrapes(rig, 80)
+def scrapes(fixture: Fixture, checks: Checks) -> None:
+    few = time_scrapes(fixture, 8)
+    many = time_scrapes(fixture, 80)
     checks.at_most("8 GPUs: scrape at p99, ms", few.p99_ms, 5)
     checks.note("8 GPUs: /healthz at p99, ms", few.floor_p99_ms)
     checks.at_most("series per GPU", max(few.series_per_gpu, many.series_per_gpu), 400)
@@ -93,12 +97,12 @@ def week_of_samples() -> Iterator[Any]:
             yield {"at": at, "event": {"counters": counters}}
 
 
-def week(rig: Rig, checks: Checks) -> None:
-    path = rig.path("jsonl")
+def week(fixture: Fixture, checks: Checks) -> None:
+    path = fixture.path("jsonl")
     with path.open("w") as file:
         file.writelines(json.dumps(line) + "\n" for line in week_of_samples())
     by_day: dict[int, float] = {}
-    with Daemon(rig, None, {}, command=["serve", "--replay", str(path), "--speed", "30000", "--once"]) as daemon:
+    with Daemon(fixture, None, {}, command=["serve", "--replay", str(path), "--speed", "30000", "--once"]) as daemon:
         while "the recording has ended" not in daemon.log.read_text():
             played = daemon.scrape().get("sampled_seconds_total", source="nvml") or 0
             by_day[min(6, int(played // 86400))] = round(megabytes(daemon.process.pid), 1)

@@ -16,7 +16,7 @@ from .checks import Checks, run
 from .engine import accuracy, slowdown
 from .engine.models import MODELS
 from .engine.server import GROUPS, Server
-from .rig import ROOT, Rig
+from .fixture import ROOT, Fixture
 
 DENSE = [model for model in MODELS if "moe" not in model]
 BLOCKS = 4
@@ -25,9 +25,11 @@ HOST_STEP_NS = 3e6
 
 
 @contextmanager
-def started(rig: Rig, models: list[str], groups: Iterable[str], cache_gib: float) -> Iterator[list[list[Server]]]:
+def started(
+    fixture: Fixture, models: list[str], groups: Iterable[str], cache_gib: float
+) -> Iterator[list[list[Server]]]:
     """Yields the servers of each model, in the order of the groups."""
-    servers = [[Server(rig, model, group, cache_gib) for group in groups] for model in models]
+    servers = [[Server(fixture, model, group, cache_gib) for group in groups] for model in models]
     try:
         for server in chain(*servers):
             server.await_ready()
@@ -37,56 +39,57 @@ def started(rig: Rig, models: list[str], groups: Iterable[str], cache_gib: float
             server.stop()
 
 
-def compile_models(rig: Rig, checks: Checks) -> None:
+def compile_models(fixture: Fixture, checks: Checks) -> None:
     """The compiler picks kernels by timing them, so servers give the same tokens only from one cache."""
-    with checks.section("compiling"), started(rig, list(MODELS), ["plain"], 0.6) as servers:
+    with checks.section("compiling"), started(fixture, list(MODELS), ["plain"], 0.6) as servers:
         slowdown.warm_up(list(chain(*servers)))
 
 
-def check_accuracy(rig: Rig, checks: Checks, plain: Server | None, probe: Server, cupti: Server) -> None:
+def check_accuracy(fixture: Fixture, checks: Checks, plain: Server | None, probe: Server, cupti: Server) -> None:
     if plain:
         with checks.section(f"{probe.model}: tokens"):
             accuracy.same_tokens(checks, probe, accuracy.answers(plain))
     with checks.section(f"{probe.model}: beside the engine and CUPTI"):
-        accuracy.beside_cupti(rig, checks, probe, cupti)
+        accuracy.beside_cupti(fixture, checks, probe, cupti)
     with checks.section(f"{probe.model}: all views"):
-        accuracy.all_views(rig, checks, probe)
+        accuracy.all_views(fixture, checks, probe)
     with checks.section(f"{probe.model}: memory and delays"):
         slowdown.clones_memory(checks, probe)
         slowdown.delays(checks, probe)
 
 
-def experts(rig: Rig, checks: Checks) -> None:
-    with checks.section("experts"), started(rig, ["qwen-moe"], ["probe", "cupti"], 1) as [[probe, cupti]]:
-        check_accuracy(rig, checks, None, probe, cupti)
+def experts(fixture: Fixture, checks: Checks) -> None:
+    with checks.section("experts"), started(fixture, ["qwen-moe"], ["probe", "cupti"], 1) as [[probe, cupti]]:
+        check_accuracy(fixture, checks, None, probe, cupti)
 
 
-def block(rig: Rig, checks: Checks, first: bool) -> None:
-    with checks.section("a block"), started(rig, DENSE, GROUPS, 1 if first else 0.6) as servers:
+def block(fixture: Fixture, checks: Checks, first: bool) -> None:
+    with checks.section("a block"), started(fixture, DENSE, GROUPS, 1 if first else 0.6) as servers:
         slowdown.warm_up(list(chain(*servers)))
         for of_model in servers:
-            slowdown.take_turns(rig, of_model)
+            slowdown.take_turns(fixture, of_model)
         for plain, _, probe, cupti in servers if first else []:
-            check_accuracy(rig, checks, plain, probe, cupti)
+            check_accuracy(fixture, checks, plain, probe, cupti)
     for model in DENSE:
         with checks.section(f"{model}: beside plain servers, with 95% intervals"):
-            slowdown.summarize(rig, checks, model)
+            slowdown.summarize(fixture, checks, model)
 
 
-def hook_cost(rig: Rig, checks: Checks) -> None:
+def hook_cost(fixture: Fixture, checks: Checks) -> None:
     with checks.section("the hooks' own time, with 95% intervals"):
-        program = rig.path("bin")
+        program = fixture.path("bin")
         subprocess.run(["cc", "-O2", ROOT / "validation/hook_cost.c", "-o", program, "-ldl"], check=True)
-        environment = os.environ | {"HOPPER__PROBE__SOCKET": str(rig.path("sock"))}
-        output = subprocess.run([rig.binary, "run", program], env=environment, capture_output=True, check=True)
+        environment = os.environ | {"HOPPER__PROBE__SOCKET": str(fixture.path("sock"))}
+        output = subprocess.run([fixture.binary, "run", program], env=environment, capture_output=True, check=True)
         steps = json.loads(output.stdout)
         for name, step in steps.items():
-            each, half = step["ns"] / step["launches"], step["half"] / step["launches"]
+            each = step["ns"] / step["launches"]
+            half = step["half"] / step["launches"]
             checks.that(f"{name} step: a launch, ns", each < 100, each, f"± {half:.2g}  under 100")
         checks.at_most("of a decode step's host time, %", 100 * steps["graph"]["ns"] / HOST_STEP_NS, 0.1)
 
 
-PARTS: dict[str, Callable[[Rig, Checks], None]] = {
+PARTS: dict[str, Callable[[Fixture, Checks], None]] = {
     "hooks": hook_cost,
     "compile": compile_models,
     "experts": experts,

@@ -7,7 +7,7 @@ import time
 
 import psutil
 
-# Student's t for 95%, by degrees of freedom. Beyond these the last one is a little too wide.
+# These are Student's t for 95%, by degrees of freedom. Beyond these the last one is a little too wide.
 STUDENT = [12.71, 4.30, 3.18, 2.78, 2.57, 2.45, 2.36, 2.31, 2.26, 2.23]
 
 
@@ -18,7 +18,7 @@ def interval(values: list[float]) -> tuple[float, float]:
 
 
 def cpu_seconds(pid: int) -> float:
-    """Of all the process's threads, to the nanosecond. This is `clock_getcpuclockid`."""
+    """Returns the time of all the process's threads, to the nanosecond. This is `clock_getcpuclockid`."""
     return time.clock_gettime((~pid << 3) | 2)
 
 
@@ -29,7 +29,8 @@ def children_cpu_seconds(pid: int) -> float:
 
 def megabytes(pid: int) -> float:
     """The resident memory of a process and its children."""
-    total, process = 0, psutil.Process(pid)
+    total = 0
+    process = psutil.Process(pid)
     for one in [process, *process.children()]:
         with contextlib.suppress(psutil.NoSuchProcess):
             total += one.memory_info().rss

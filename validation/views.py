@@ -6,7 +6,9 @@ import time
 from typing import Any
 
 from .checks import Checks, run
-from .rig import QUICK, Daemon, Rig, Scrape, Workload, events
+from .daemon import QUICK, Daemon, Scrape, events
+from .fixture import Fixture
+from .workload import Workload
 
 GAUGES = [
     *("sm_throughput", "sm_active", "gpu_utilization", "sm_coverage", "achieved_occupancy", "occupancy_of_limit"),
@@ -18,7 +20,7 @@ SCENES: dict[str, dict[str, Any]] = {
     "prefill": {"workload": "reference.prefill"},
 }
 MEASURED = ["sm_throughput", "sm_active", "tensor_active", "dram_bandwidth", "long_scoreboard"]
-# Taken on an H200 without the exporter: by GPM, PM sampling and the range profiler. Where runs
+# These were taken on an H200 without the exporter: by GPM, PM sampling and the range profiler. Where runs
 # differed, this is the middle.
 H200: dict[str, list[float | None]] = {
     "decode-1": [0.063, 0.61, 0.026, 0.60, None],
@@ -26,13 +28,13 @@ H200: dict[str, list[float | None]] = {
     "decode-32": [0.174, 0.74, 0.17, 0.65, None],
     "prefill": [0.76, 0.96, 0.77, 0.21, 0.418],
 }
-# Counted by Nsight Compute, by token rows.
+# Nsight Compute counted these, by token rows.
 FILL = {1: 0.125, 8: 1.0, 9: 0.5625, 32: 1.0}
 TRACES_ONLY = QUICK | {"counters.enabled": "false"}
 
 
 def settle(daemon: Daemon) -> tuple[Scrape, Scrape]:
-    """Two scrapes, after the first counter window and clear of it."""
+    """Takes two scrapes, after the first counter window and clear of it."""
     daemon.until("sm_throughput_ratio")
     time.sleep(1)
     before = daemon.scrape()
@@ -56,12 +58,12 @@ def check_qkv(checks: Checks, report: Any) -> None:
     checks.near("QKV wave efficiency", qkv["wave_efficiency"], 0.73, 0.005)
 
 
-def without_probe(rig: Rig, checks: Checks) -> None:
-    workload = Workload(rig, probe=False)
+def without_probe(fixture: Fixture, checks: Checks) -> None:
+    workload = Workload(fixture, probe=False)
     for name, expected in H200.items():
         with checks.section(f"{name}, without the probe"):
             workload.ask("load", **SCENES[name])
-            with workload.running(), Daemon(rig, None, QUICK) as daemon:
+            with workload.running(), Daemon(fixture, None, QUICK) as daemon:
                 before, after = settle(daemon)
                 on_h200 = "H200" in daemon.report()["gpu"]["name"]
             got = [after.get("sm_throughput_ratio"), *(after.mean(view, before) for view in MEASURED[1:4])]
@@ -74,13 +76,14 @@ def without_probe(rig: Rig, checks: Checks) -> None:
     workload.close()
 
 
-def with_probe(rig: Rig, checks: Checks) -> None:
-    workload = Workload(rig, probe=True)
+def with_probe(fixture: Fixture, checks: Checks) -> None:
+    workload = Workload(fixture, probe=True)
     for name, scene in SCENES.items():
         with checks.section(f"{name}, with the probe"):
             workload.ask("load", **scene)
-            with workload.running(), Daemon(rig, workload.socket, QUICK, record=name) as daemon:
-                scrape, report = settle(daemon)[1], daemon.report()
+            with workload.running(), Daemon(fixture, workload.socket, QUICK, record=name) as daemon:
+                scrape = settle(daemon)[1]
+                report = daemon.report()
             check_all_views(checks, scrape)
             if "rows" in scene:
                 check_fill(checks, scrape, scene["rows"])
@@ -89,20 +92,20 @@ def with_probe(rig: Rig, checks: Checks) -> None:
     for rows in (1, 8, 9):
         with checks.section(f"decode-{rows}, eager"):
             workload.ask("load", workload="reference.decode", rows=rows, graph=False)
-            with workload.running(), Daemon(rig, workload.socket, TRACES_ONLY) as daemon:
+            with workload.running(), Daemon(fixture, workload.socket, TRACES_ONLY) as daemon:
                 check_fill(checks, daemon.until("fragment_fill_ratio"), rows)
-    with checks.section("idle"), Daemon(rig, workload.socket, QUICK, record="idle") as daemon:
+    with checks.section("idle"), Daemon(fixture, workload.socket, QUICK, record="idle") as daemon:
         scrape = settle(daemon)[1]
         checks.equal("fill and stall shares", scrape.all("fragment_fill_ratio") + scrape.all("warp_stall_ratio"), [])
         checks.equal("probe is up", scrape.get("source_up", source="probe"), 1)
     workload.close()
 
 
-def generator(rig: Rig, options: dict[str, Any], probe: bool) -> Workload:
-    return Workload(rig, probe).send("load", workload="generate.generate", **options)
+def generator(fixture: Fixture, options: dict[str, Any], probe: bool) -> Workload:
+    return Workload(fixture, probe).send("load", workload="generate.generate", **options)
 
 
-def under_transformers(rig: Rig, checks: Checks) -> None:
+def under_transformers(fixture: Fixture, checks: Checks) -> None:
     runs: dict[str, dict[str, Any]] = {
         "llama-eager": {"name": "llama"},
         "small-eager": {"name": "small", "rows": 1},
@@ -110,17 +113,17 @@ def under_transformers(rig: Rig, checks: Checks) -> None:
     }
     # The compiler picks reduction kernels by timing them, so two compilations can round differently.
     # Only the process with the probe compiles. The others start later, and take its choices from the cache.
-    os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(rig.path("cache"))
-    with_probes = {name: generator(rig, options, probe=True) for name, options in runs.items()}
+    os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(fixture.path("cache"))
+    with_probes = {name: generator(fixture, options, probe=True) for name, options in runs.items()}
     for name, probed in with_probes.items():
         plain: list[Workload] = []
         with checks.section(f"transformers, {name}"):
             first = probed.answer()
-            plain = [generator(rig, runs[name], probe=False) for _ in range(2)]
+            plain = [generator(fixture, runs[name], probe=False) for _ in range(2)]
             expected, again = (workload.answer() for workload in plain)
             checks.equal("tokens of two plain processes", again, expected)
             checks.equal("tokens before any window", first, expected)
-            with probed.running(check=True) as ran, Daemon(rig, probed.socket, QUICK, record=name) as daemon:
+            with probed.running(check=True) as ran, Daemon(fixture, probed.socket, QUICK, record=name) as daemon:
                 scrape = settle(daemon)[1]
             check_all_views(checks, scrape)
             checks.at_least("GEMM time with a known fill", scrape.mean("fragment_fill_known"), 0.95)

@@ -9,13 +9,13 @@ from dataclasses import dataclass
 GRAPH_SIZES = (1, 2, 4, *range(8, 513, 8))
 STEPS_PER_SECOND = 180
 PREFILL_ROWS = 2048
-# The seconds of a minute that the probe traces.
+# The probe traces this many seconds of a minute.
 TRACED = 0.4
-# The steps of a minute that the default probe times.
+# The default probe times this many steps of a minute.
 TIMED_STEPS = 12
 
 Labels = dict[str, str]
-# A series' name and labels, and its value if it is a gauge, or its growth if it is a counter.
+# A sample has a series' name and labels, and its value if it is a gauge, or its growth if it is a counter.
 Point = tuple[str, Labels, float]
 
 
@@ -42,7 +42,7 @@ class Pod:
     extra_stall: float = 0.0
     wave_efficiency: float = 0.8
     prefills_per_second: float = 0.0
-    # Each GPU's share of kernel time in collectives.
+    # This is each GPU's share of kernel time in collectives.
     collectives: tuple[float, ...] = ()
     speculative: bool = False
 
@@ -67,7 +67,7 @@ Story = Callable[[int], Sequence[Pod]]
 
 
 def input_series(story: Story, minutes: int, exporter_down: range = range(0)) -> list[Labels]:
-    """One sample a minute. A counter that vanishes starts again from 0."""
+    """Gives one sample a minute. A counter that vanishes starts again from 0."""
     chance = random.Random(1)
     columns: dict[str, list[str]] = defaultdict(list)
     last: dict[str, float] = {}

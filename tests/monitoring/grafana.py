@@ -43,8 +43,9 @@ class Query:
         return f"{self.board} / {self.panel} / {self.legend}"
 
     def run(self, prometheus: str, **chosen: str) -> list[tuple[dict[str, str], float]]:
-        """The labels and the last value of each series."""
-        query, now = interpolate(self.board, self.expr, chosen), time.time()
+        """Returns the labels and the last value of each series."""
+        query = interpolate(self.board, self.expr, chosen)
+        now = time.time()
         if self.instant:
             result = api(prometheus, "query", query=query)["result"]
             return [(series["metric"], float(series["value"][1])) for series in result]

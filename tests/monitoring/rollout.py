@@ -15,7 +15,10 @@ from paths import DECODE
 
 Json = dict[str, Any]
 
-NAMESPACE, WORKLOAD, OLD_POD, NEW_POD = "llm", "chat", "chat-old", "chat-new"
+NAMESPACE = "llm"
+WORKLOAD = "chat"
+OLD_POD = "chat-old"
+NEW_POD = "chat-new"
 ROWS = 8
 ROLLOUT_SECOND = 60
 SECONDS = 300
@@ -105,12 +108,12 @@ def launches(window: Json) -> int:
 
 
 def shortened(window: Json) -> Json:
-    """A few whole graph launches, so that a debug build keeps up."""
+    """Keeps a few whole graph launches, so that a debug build keeps up."""
     return window | {"launches": [launch for launch in window["launches"] if 2 <= launch[3] < 2 + STEPS_PER_WINDOW]}
 
 
 def with_all_reduce(window: Json) -> Json:
-    """In the place of the residual additions, where tensor parallelism has one."""
+    """Puts it in the place of the residual additions, where tensor parallelism has one."""
     window = copy.deepcopy(window)
     for kernel in window["kernels"]:
         if "CUDAFunctor_add" in kernel["name"]:

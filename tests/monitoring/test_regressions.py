@@ -118,7 +118,8 @@ def test_silent_through_a_nights_fall_in_traffic(engine, probe):
             )
         ]
 
-    day, night = story(0)[0], story(240)[0]
+    day = story(0)[0]
+    night = story(240)[0]
     assert night.fill < day.fill / 2 and night.stall > day.stall + 0.2, "load alone passes both thresholds"
     views = ("fill", "stall", "wave_efficiency") if probe else ("stall",)
     run(input_series(story, 720), [silent(720), judged(720, views)])

@@ -31,7 +31,8 @@ def test_gpus_and_containers_are_not_counted_twice(engine):
 def test_a_shared_gpu_is_split_and_its_stalls_belong_to_no_pod():
     pods = [Pod(), Pod(name="code-0", workload="code", tile=64)]
     by_pod = "sum by (pod) ({})".format
-    chat, code = {"pod": "chat-a1"}, {"pod": "code-0"}
+    chat = {"pod": "chat-a1"}
+    code = {"pod": "code-0"}
     checks = [
         expect(15, by_pod("gpu_pod:hopper_allocated:gpus"), (chat, 0.5), (code, 0.5)),
         expect(15, by_pod("pod:hopper_token_fill:ratio"), (chat, 1), (code, 0.125)),

@@ -9,12 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from ..checks import Checks, show
-from ..rig import Daemon, FakeDaemon, Rig, events, wait_for
+from ..daemon import Daemon, FakeDaemon, events
+from ..fixture import Fixture, wait_for
 from ..views import check_all_views
 from . import traffic
 from .server import Server
 
-# Each kind of traffic, with its seconds and the class of rows in which the tracers are compared. That keeps
+# Each kind of traffic has its seconds and the class of rows in which the tracers are compared. That keeps
 # the few prefills between batches of decode from weighing on one side. In chat no two runs batch alike,
 # so kernels' times are not compared, and the views are those of all steps.
 SCENES: dict[str, tuple[traffic.Traffic, float, str | None]] = {
@@ -24,25 +25,27 @@ SCENES: dict[str, tuple[traffic.Traffic, float, str | None]] = {
 }
 OFTEN = {"interval": "500ms", "probe.period": "600ms", "probe.window": "120ms", "counters.enabled": "false"}
 COMPUTED = ["sm_coverage", "theoretical_occupancy", "fragment_fill", "fragment_fill_m64", "wave_efficiency", "l2_fit"]
-TOP_SHARE, WITHIN_MICROSECONDS, WITHIN_SHARE = 0.9, 1.5, 0.05
+TOP_SHARE = 0.9
+WITHIN_MICROSECONDS = 1.5
+WITHIN_SHARE = 0.05
 
 Durations = dict[str, list[float]]
 
 
 def settled_count(daemon: Daemon, expected: float) -> float:
-    """The steps counted, once a report has come that was made after the traffic stopped."""
+    """Returns the steps counted, once a report has come that was made after the traffic stopped."""
     time.sleep(1.3)
     if (daemon.scrape().get("counted_steps_total") or 0) < expected:
         time.sleep(1)
     return daemon.scrape().get("counted_steps_total") or 0
 
 
-def record(rig: Rig, checks: Checks, server: Server, scene: str) -> tuple[Path, Any]:
+def record(fixture: Fixture, checks: Checks, server: Server, scene: str) -> tuple[Path, Any]:
     """Returns the recording, and the totals of its traces."""
     requests, seconds, _ = SCENES[scene]
     # The first requests compile kernels and fill the prefix cache.
     (traffic.mixed if scene == "chat" else requests)(server, 10_000)
-    with Daemon(rig, server.socket, OFTEN, record=f"{server.model}-{scene}-{server.group}") as daemon:
+    with Daemon(fixture, server.socket, OFTEN, record=f"{server.model}-{scene}-{server.group}") as daemon:
         wait_for("probe", lambda: daemon.scrape().get("source_up", source="probe"))
         before = server.steps()
         traffic.repeat(requests, server, seconds, first_seed=20_000)
@@ -55,7 +58,7 @@ def record(rig: Rig, checks: Checks, server: Server, scene: str) -> tuple[Path, 
 
 
 def durations(recording: Path) -> Durations:
-    """The microseconds of each launch, by its kernel's name, grid and shape."""
+    """Returns the microseconds of each launch, by its kernel's name, grid and shape."""
     runs = [(trace["window"]["kernels"], trace["window"]["launches"]) for trace in events(recording, "trace")]
     for report in (steps["report"] for steps in events(recording, "steps")):
         runs += [(report["kernels"], step) for kind in report["kinds"] for step in kind.get("timed", [])]
@@ -78,10 +81,10 @@ def compare_times(checks: Checks, scene: str, ours: Durations, reference: Durati
             break
 
 
-def beside_cupti(rig: Rig, checks: Checks, probe: Server, cupti: Server) -> None:
+def beside_cupti(fixture: Fixture, checks: Checks, probe: Server, cupti: Server) -> None:
     for scene, (_, _, rows) in SCENES.items():
-        ours, our_totals = record(rig, checks, probe, scene)
-        reference, reference_totals = record(rig, checks, cupti, scene)
+        ours, our_totals = record(fixture, checks, probe, scene)
+        reference, reference_totals = record(fixture, checks, cupti, scene)
         if rows:
             compare_times(checks, scene, durations(ours), durations(reference))
         got, expected = (
@@ -98,11 +101,11 @@ def views_of(kernels: Any) -> dict[str, float]:
     return {view: mean["numerator"] / mean["denominator"] for view, mean in kernels["views"].items()}
 
 
-def all_views(rig: Rig, checks: Checks, probe: Server) -> None:
-    """One scrape with every source on, counters by role included."""
+def all_views(fixture: Fixture, checks: Checks, probe: Server) -> None:
+    """Checks one scrape with every source on, counters by role included."""
     settings = OFTEN | {"counters.enabled": "true", "counters.period": "3s", "counters.window": "300ms"}
     with Daemon(
-        rig, probe.socket, settings | {"counters.role_period": "2s"}, record=f"{probe.model}-all-views"
+        fixture, probe.socket, settings | {"counters.role_period": "2s"}, record=f"{probe.model}-all-views"
     ) as daemon:
 
         def has_roles() -> bool:

@@ -14,10 +14,10 @@ from urllib.request import Request
 import psutil
 from prometheus_client.parser import text_string_to_metric_families
 
-from ..rig import LOOPBACK, Rig, wait_for
+from ..fixture import LOOPBACK, Fixture, wait_for
 from .models import folder_of
 
-# The options of `hopper-exporter run` for each group of servers. The control is a second plain group.
+# These are the options of `hopper-exporter run` for each group of servers. The control is a second plain group.
 GROUPS: dict[str, list[str] | None] = {"plain": None, "control": None, "probe": [], "cupti": ["--cupti"]}
 # These keep vLLM off the network, and off the libraries that would compile kernels in service.
 ENVIRONMENT = {
@@ -34,12 +34,14 @@ START_SECONDS = 400
 
 
 class Server:
-    def __init__(self, rig: Rig, model: str, group: str, cache_gib: float = 1, sequences: int = 128) -> None:
-        self.model, self.group = model, group
-        self.socket, self.log = rig.path("sock"), rig.out / f"{model}-{group}.log"
+    def __init__(self, fixture: Fixture, model: str, group: str, cache_gib: float = 1, sequences: int = 128) -> None:
+        self.model = model
+        self.group = group
+        self.socket = fixture.path("sock")
+        self.log = fixture.out / f"{model}-{group}.log"
         with socket.create_server(("127.0.0.1", 0)) as unused:
             self.port = unused.getsockname()[1]
-        run = [] if (options := GROUPS[group]) is None else [rig.binary, "run", *options, "--"]
+        run = [] if (options := GROUPS[group]) is None else [fixture.binary, "run", *options, "--"]
         # The compiler's cache is keyed by the model's path, so that outlasts a run.
         folder = folder_of(model, Path.home() / ".cache/hopper-exporter/models")
         serve = [sys.executable, "-m", "vllm.entrypoints.cli.main", "serve", str(folder), *OPTIONS]
@@ -47,8 +49,8 @@ class Server:
         serve.append(f"--kv-cache-memory-bytes={int(cache_gib * 2**30)}")
         environment = os.environ | ENVIRONMENT | {"HOPPER__PROBE__SOCKET": str(self.socket)}
         with self.log.open("ab") as output:
-            self.process = rig.start(run + serve, self.log, env=environment, stdout=output, start_new_session=True)
-        rig.callback(self.stop)
+            self.process = fixture.start(run + serve, self.log, env=environment, stdout=output, start_new_session=True)
+        fixture.callback(self.stop)
 
     def open(self, route: str, body: object = None) -> Any:
         data = None if body is None else json.dumps(body).encode()
@@ -70,19 +72,19 @@ class Server:
             return json.load(response)
 
     def token_times(self, prompt: list[int], tokens: int) -> list[float]:
-        """When each token of one streamed answer arrived."""
+        """Returns when each token of one streamed answer arrived."""
         with self.open("/v1/completions", completion([prompt], tokens) | {"stream": True}) as response:
             return [time.perf_counter() for line in response if line.startswith(b"data: {")]
 
     def steps(self) -> float:
-        """The engine's own count."""
+        """Returns the engine's own count."""
         with self.open("/metrics") as response:
             families = text_string_to_metric_families(response.read().decode())
         samples = (sample for family in families for sample in family.samples)
         return sum(sample.value for sample in samples if sample.name == "vllm:iteration_tokens_total_count")
 
     def engine(self) -> psutil.Process:
-        """The process that drives the GPU."""
+        """Returns the process that drives the GPU."""
         children = psutil.Process(self.process.pid).children(recursive=True)
         return max(children, key=lambda child: child.memory_info().rss)
 

@@ -10,7 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from ..checks import Checks
-from ..rig import Daemon, FakeDaemon, Rig
+from ..daemon import Daemon, FakeDaemon
+from ..fixture import Fixture
 from ..usage import interval
 from . import traffic
 from .server import GROUPS, Server
@@ -20,7 +21,7 @@ TURNS = 5
 TARGET_PERCENT = 0.5
 
 
-def take_turns(rig: Rig, block: list[Server]) -> None:
+def take_turns(fixture: Fixture, block: list[Server]) -> None:
     """Gives each server the same requests in turn, and keeps the times.
 
     Each probe has a daemon with the default periods. PM sampling is off: it would fall on every server alike.
@@ -28,7 +29,7 @@ def take_turns(rig: Rig, block: list[Server]) -> None:
     with contextlib.ExitStack() as daemons:
         for server in block:
             if GROUPS[server.group] is not None:
-                daemons.enter_context(Daemon(rig, server.socket, {"counters.enabled": "false"}))
+                daemons.enter_context(Daemon(fixture, server.socket, {"counters.enabled": "false"}))
         seconds: dict[Server, dict[str, list[float]]] = {server: {kind: [] for kind in KINDS} for server in block}
         for turn in range(TURNS):
             for server in random.sample(block, len(block)):
@@ -38,7 +39,7 @@ def take_turns(rig: Rig, block: list[Server]) -> None:
                     seconds[server][kind].append(time.perf_counter() - start)
         for server in block:
             row = {"host_mb": server.engine().memory_info().rss / 1e6, **seconds[server]}
-            rig.keep("serving", {"model": server.model, "group": server.group, **row})
+            fixture.keep("serving", {"model": server.model, "group": server.group, **row})
 
 
 def warm_up(servers: list[Server]) -> None:
@@ -60,9 +61,9 @@ def gpu_mebibytes() -> dict[int, float]:
     return {process.pid: process.usedGpuMemory / 2**20 for process in processes}
 
 
-def summarize(rig: Rig, checks: Checks, model: str) -> None:
+def summarize(fixture: Fixture, checks: Checks, model: str) -> None:
     """Compares the groups block by block, over all the blocks that the output folder holds."""
-    rows = [json.loads(line) for line in (rig.out / "serving.jsonl").read_text().splitlines()]
+    rows = [json.loads(line) for line in (fixture.out / "serving.jsonl").read_text().splitlines()]
     groups: dict[str, list[Any]] = {
         group: [row for row in rows if (row["model"], row["group"]) == (model, group)] for group in GROUPS
     }
@@ -101,14 +102,14 @@ def clones_memory(checks: Checks, server: Server) -> None:
 
 
 def worst_gap(server: Server) -> float:
-    """The milliseconds by which the slowest of 60 decode steps exceeds their median."""
+    """Returns the milliseconds by which the slowest of 60 decode steps exceeds their median."""
     times = server.token_times([7] * 32, 64)[3:]
     gaps = [later - earlier for earlier, later in zip(times, times[1:], strict=False)]
     return 1e3 * (max(gaps) - statistics.median(gaps))
 
 
 def latency(server: Server, length: int) -> float:
-    """The milliseconds of a request that takes one step. The prompt is new, so none of it is cached."""
+    """Returns the milliseconds of a request that takes one step. The prompt is new, so none of it is cached."""
     prompt = traffic.prompt(random.Random(), length)
     start = time.perf_counter()
     server.complete([prompt], 1)
@@ -118,7 +119,8 @@ def latency(server: Server, length: int) -> float:
 def delays(checks: Checks, server: Server) -> None:
     """What building a clone and timing a step add to the steps that they meet, as a client sees it."""
     with FakeDaemon(server.socket) as daemon:
-        untouched, met = [], []
+        untouched = []
+        met = []
         for _ in range(5):
             untouched.append(worst_gap(server))
             # Each request runs out before the next, so each builds its clone anew.

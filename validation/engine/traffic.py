@@ -22,13 +22,13 @@ def clients(count: int, seed: int, client: Callable[[random.Random], None]) -> N
 
 
 def decode(server: Server, seed: int) -> None:
-    """One batch of 16 short prompts, with 64 new tokens each."""
+    """Sends one batch of 16 short prompts, with 64 new tokens each."""
     chance = random.Random(seed)
     server.complete([prompt(chance, 16) for _ in range(16)], 64)
 
 
 def mixed(server: Server, seed: int) -> None:
-    """12 clients with three short requests each, so that prompts keep joining the batch."""
+    """Runs 12 clients with three short requests each, so that prompts keep joining the batch."""
 
     def client(chance: random.Random) -> None:
         for _ in range(3):
@@ -38,18 +38,18 @@ def mixed(server: Server, seed: int) -> None:
 
 
 def long_decode(server: Server, seed: int) -> None:
-    """9 rows with 800 to 864 tokens of context. The prompts never change, so they come from the cache."""
+    """Decodes 9 rows with 800 to 864 tokens of context. The prompts never change, so they come from the cache."""
     chance = random.Random(0)
     server.complete([prompt(chance, 801) for _ in range(9)], 64)
 
 
 def prefill(server: Server, seed: int) -> None:
-    """One prompt of 3,000 tokens."""
+    """Sends one prompt of 3,000 tokens."""
     server.complete([prompt(random.Random(seed), 3000)], 1)
 
 
 def chat(server: Server, seed: int) -> None:
-    """12 clients that pause, and send prompts of 50 to 1,000 tokens, for `CHAT_SECONDS`."""
+    """Runs 12 clients that pause, and send prompts of 50 to 1,000 tokens, for `CHAT_SECONDS`."""
     end = time.monotonic() + CHAT_SECONDS
 
     def client(chance: random.Random) -> None:

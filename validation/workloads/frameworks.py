@@ -58,7 +58,10 @@ def under_cuda_12() -> Step:
     """A graph and an eager kernel through the runtime that `CUDART_12` names, of CUDA 12.8 or 12.9."""
     runtime = ctypes.CDLL(os.environ["CUDART_12"])
     library, kernel, stream, memory, graph, executable = (ctypes.c_void_p() for _ in range(6))
-    value, result, zero, four = ctypes.c_uint(7), ctypes.c_uint(), ctypes.c_size_t(0), ctypes.c_size_t(4)
+    value = ctypes.c_uint(7)
+    result = ctypes.c_uint()
+    zero = ctypes.c_size_t(0)
+    four = ctypes.c_size_t(4)
 
     class Dim3(ctypes.Structure):
         _fields_ = [(axis, ctypes.c_uint) for axis in "xyz"]

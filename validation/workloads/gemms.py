@@ -6,7 +6,10 @@ import triton.language as tl
 
 from . import Step, random, stepper
 
-FEATURES, DEPTH, CALLS, TILE = 6144, 4096, 64, 64
+FEATURES = 6144
+DEPTH = 4096
+CALLS = 64
+TILE = 64
 
 
 @triton.jit  # type: ignore[untyped-decorator]
@@ -25,8 +28,10 @@ def rows_on_m_gemm(
 def gemms(rows: int, kind: str) -> Step:
     """`kind` is bf16, fp16 or fp8 through cuBLAS, or triton: BF16 with the tokens on M."""
     dtype = {"fp16": torch.float16, "fp8": torch.float8_e4m3fn}.get(kind, torch.bfloat16)
-    x, w = random(rows, DEPTH).to(dtype), random(FEATURES, DEPTH).to(dtype)
-    y, one = random(rows, FEATURES), torch.ones((), device="cuda")
+    x = random(rows, DEPTH).to(dtype)
+    w = random(FEATURES, DEPTH).to(dtype)
+    y = random(rows, FEATURES)
+    one = torch.ones((), device="cuda")
 
     def multiply() -> torch.Tensor:
         if kind == "fp8":

@@ -8,18 +8,21 @@ import torch.distributed as dist
 
 from . import Step, random, stepper
 
-# The graphs and tensors that a hazard reaches for.
+# This holds the graphs and tensors that a hazard reaches for.
 KEPT: dict[str, Any] = {}
 
 
 def branches() -> Step:
     """Four streams each spin and then multiply, and the first adds their results up."""
     torch.manual_seed(0)
-    tokens, weights = random(8, 1024), [random(1024, 1024, scale=0.03) for _ in range(4)]
+    tokens = random(8, 1024)
+    weights = [random(1024, 1024, scale=0.03) for _ in range(4)]
     streams = [torch.cuda.Stream() for _ in weights]
 
     def forward() -> torch.Tensor:
-        main, shared, parts = torch.cuda.current_stream(), tokens + 1, []
+        main = torch.cuda.current_stream()
+        shared = tokens + 1
+        parts = []
         for stream, weight in zip(streams, weights, strict=True):
             stream.wait_stream(main)
             with torch.cuda.stream(stream):

@@ -37,7 +37,7 @@ def capture_sizes(step: Step, sizes: list[int], rounds: int) -> list[str]:
 
 
 def profile(step: Step, steps: int = 5) -> dict[str, float]:
-    """The kernels that torch.profiler sees."""
+    """Returns the kernels that torch.profiler sees."""
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profiler:
         for _ in range(steps):
             step()
@@ -46,7 +46,7 @@ def profile(step: Step, steps: int = 5) -> dict[str, float]:
 
 
 def for_nsight(step: Step) -> None:
-    """One step between the marks that `ncu --profile-from-start off` waits for."""
+    """Runs one step between the marks that `ncu --profile-from-start off` waits for."""
     torch.cuda.profiler.start()
     step()
     torch.cuda.profiler.stop()

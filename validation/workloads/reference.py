@@ -8,7 +8,12 @@ import torch.nn.functional as F
 
 from . import Step, random, stepper
 
-HIDDEN, HEADS, KV_HEADS, HEAD, MLP, CONTEXT = 4096, 32, 8, 128, 14336, 1024
+HIDDEN = 4096
+HEADS = 32
+KV_HEADS = 8
+HEAD = 128
+MLP = 14336
+CONTEXT = 1024
 SHAPES = [((HEADS + 2 * KV_HEADS) * HEAD, HIDDEN), (HIDDEN, HIDDEN), (2 * MLP, HIDDEN), (HIDDEN, MLP)]
 
 
@@ -21,7 +26,8 @@ def weights(layers: int) -> list[list[torch.Tensor]]:
 def model(rows: int, layers: int, attend: Callable[[torch.Tensor], torch.Tensor]) -> Step:
     stack = weights(layers)
     torch.manual_seed(rows)
-    tokens, gain = random(rows, HIDDEN), torch.ones(HIDDEN, device="cuda", dtype=torch.bfloat16)
+    tokens = random(rows, HIDDEN)
+    gain = torch.ones(HIDDEN, device="cuda", dtype=torch.bfloat16)
 
     def forward() -> torch.Tensor:
         x = tokens

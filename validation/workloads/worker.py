@@ -1,6 +1,6 @@
-"""A serving process that takes orders: one JSON line in on standard input, one out.
+"""A serving process that takes commands: one JSON line in on standard input, one out.
 
-An order is `[name, arguments]`. Between orders the current workload runs in a loop.
+A command is `[name, arguments]`. Between commands the current workload runs in a loop.
 """
 
 import hashlib
@@ -38,20 +38,23 @@ class Worker:
 
     def load(self, workload: str, **arguments: Any) -> str:
         """Builds a workload, and returns the digest of its output."""
-        self.running, self.step = False, None
+        self.running = False
+        self.step = None
         step: Step = call(workload, arguments)
         self.step = step
         return digest(step())
 
     def start(self, check: bool = False) -> None:
         """With `check`, the output of every step is digested."""
-        self.running, self.checking = True, check
+        self.running = True
+        self.checking = check
         self.take()
 
     def take(self) -> dict[str, Any]:
         """The step times and the distinct outputs since the last call."""
         taken = {"seconds": self.seconds, "digests": sorted(self.digests)}
-        self.seconds, self.digests = [], set()
+        self.seconds = []
+        self.digests = set()
         return taken
 
     def stop(self) -> dict[str, Any]:
@@ -59,7 +62,7 @@ class Worker:
         return self.take()
 
     def turn(self, seconds: float) -> list[float]:
-        """Step times for this long. The first step bears the switch from another process, and counts only if alone."""
+        """Returns step times. The first bears the switch from another process, and counts only if it is alone."""
         assert self.step
         self.take()
         self.run_one(self.step)
@@ -84,20 +87,20 @@ def main() -> None:
     # Libraries print too, so answers get standard output to themselves.
     answers = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)
-    orders: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+    commands: queue.SimpleQueue[bytes] = queue.SimpleQueue()
 
     def listen() -> None:
         for line in os.fdopen(os.dup(0), "rb", buffering=0):
-            orders.put(line)
-        orders.put(b"")
+            commands.put(line)
+        commands.put(b"")
 
     threading.Thread(target=listen, daemon=True).start()
     torch.set_grad_enabled(False)
     worker = Worker()
     while True:
-        while worker.running and worker.step and orders.empty():
+        while worker.running and worker.step and commands.empty():
             worker.run_one(worker.step)
-        if not (line := orders.get()):
+        if not (line := commands.get()):
             sys.exit(0)
         name, arguments = json.loads(line)
         print(json.dumps(getattr(worker, name)(**arguments)), file=answers)
