@@ -1,1 +1,1 @@
-"""Checks and benchmarks that need a GPU. See docs/validation.md."""
+"""Checks and benchmarks that need a GPU. See docs/measurements.md."""

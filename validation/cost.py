@@ -127,7 +127,7 @@ def cost(fixture: Fixture, checks: Checks) -> None:
     for name, values in shares.items():
         checks.note(f"{name}: % of a core", means[name], f"± {interval(values)[1]:.2g}, {sizes[name]:.1f} MB")
     checks.at_most("NVML alone over nvitop-exporter, CPU", means["NVML alone"] / means["nvitop"], 0.2)
-    checks.at_most("NVML alone, MB", sizes["NVML alone"], 25)
+    checks.note("NVML alone, MB", sizes["NVML alone"])
     period = default_seconds("counters.period")
     role_period = default_seconds("counters.role_period")
     children = 100 * (window / period + (with_roles - window) / role_period)

@@ -53,8 +53,7 @@ def check_accuracy(fixture: Fixture, checks: Checks, plain: Server | None, probe
         accuracy.beside_cupti(fixture, checks, probe, cupti)
     with checks.section(f"{probe.model}: all views"):
         accuracy.all_views(fixture, checks, probe)
-    with checks.section(f"{probe.model}: memory and delays"):
-        slowdown.clones_memory(checks, probe)
+    with checks.section(f"{probe.model}: delays"):
         slowdown.delays(checks, probe)
 
 

@@ -2,7 +2,7 @@
 #
 # A line that ends in `# set: NAME` holds that setting as its last number or duration. Edit it, run
 # `deploy/rules/configure FOLDER NAME=VALUE...`, or set prometheusRule.thresholds.NAME in the chart.
-# docs/alerts.md lists the settings and the recorded series.
+# docs/monitoring.md lists the settings and the recorded series.
 groups:
   - name: hopper-workloads
     interval: 1m # set: interval

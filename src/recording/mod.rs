@@ -1,5 +1,5 @@
 //! A recording is gzip-compressed JSON lines: a header and then raw samples. See
-//! `docs/recordings.md`.
+//! `docs/diagnosing.md`.
 
 pub mod demo;
 mod header;

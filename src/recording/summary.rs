@@ -128,7 +128,7 @@ impl DeviceHistory {
                 .find(|known| known.role == kernel.role && known.views == kernel.views)
             {
                 Some(known) => {
-                    known.launches += kernel.launches;
+                    known.launches = known.launches.saturating_add(kernel.launches);
                     known.seconds += kernel.seconds;
                 }
                 None => self.kernels.push(kernel),

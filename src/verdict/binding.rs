@@ -1,4 +1,4 @@
-//! These rules say what sets the pace. `docs/verdict.md` lists them in the same order.
+//! These rules say what sets the pace. `docs/views.md` lists them in the same order.
 
 use super::facts::Facts;
 use crate::snapshot::State;

@@ -29,7 +29,7 @@ pub struct KernelTotals {
 impl KernelTotals {
     pub fn merge(&mut self, other: &Self) {
         self.seconds += other.seconds;
-        self.launches += other.launches;
+        add(&mut self.launches, other.launches);
         self.gemm_seconds += other.gemm_seconds;
         self.views.merge(&other.views);
         self.useful_operations += other.useful_operations;
@@ -82,7 +82,6 @@ pub struct CountedSteps {
 
 impl CountedSteps {
     pub fn merge(&mut self, other: &Self) {
-        let add = |sum: &mut u64, part: u64| *sum = sum.saturating_add(part);
         add(&mut self.launches, other.launches);
         add(&mut self.steps, other.steps);
         add(&mut self.rows, other.rows);
@@ -104,13 +103,14 @@ impl TraceTotals {
         if count == 0 {
             return;
         }
-        *self.steps.entry(RowClass::of(rows.into())).or_default() += count;
-        self.step_rows = self
-            .step_rows
-            .saturating_add(count.saturating_mul(rows.into()));
+        add(
+            self.steps.entry(RowClass::of(rows.into())).or_default(),
+            count,
+        );
+        add(&mut self.step_rows, count.saturating_mul(rows.into()));
         if repeat && rows <= MAX_DECODE_ROWS {
-            self.decode_steps += count;
-            self.decode_rows += count * u64::from(rows);
+            add(&mut self.decode_steps, count);
+            add(&mut self.decode_rows, count.saturating_mul(rows.into()));
         }
     }
 
@@ -169,7 +169,7 @@ impl TraceTotals {
             && self.all.seconds <= MAX_CONCURRENT_KERNELS * self.sampled_seconds
             && self.all.seconds <= MAX_SECONDS
             && self.step_rows <= MAX_ROWS
-            && counted <= MAX_COUNTED
+            && counted.max(self.all.launches) <= MAX_COUNTED
     }
 
     pub fn step_count(&self) -> u64 {
@@ -184,4 +184,9 @@ fn merge_each<K: Ord + Copy>(
     for (&key, totals) in from {
         into.entry(key).or_default().merge(totals);
     }
+}
+
+/// A tenant chooses the counts, and `is_possible` refuses them only once they are added up.
+fn add(sum: &mut u64, part: u64) {
+    *sum = sum.saturating_add(part);
 }

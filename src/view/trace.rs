@@ -124,7 +124,7 @@ impl<'a> Accumulator<'a> {
                 seconds: 0.0,
             };
             let summary = summaries.entry((index, place.role)).or_insert(first);
-            summary.launches += part.launches;
+            summary.launches = summary.launches.saturating_add(part.launches);
             summary.seconds += part.seconds;
         }
         let mut kernels: Vec<_> = summaries.into_values().collect();

@@ -81,6 +81,10 @@ impl Fixture {
     }
 }
 
+pub fn one_gpu() -> Fixture {
+    Fixture::new(Scenario::h100s(1))
+}
+
 pub fn on_gpu(scrape: &Scrape, name: &str, gpu: u32) -> Option<f64> {
     scrape.value(name, &[("uuid", &uuid(gpu))])
 }

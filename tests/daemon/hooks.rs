@@ -1,154 +1,19 @@
-//! The real default probe, preloaded by `run` into an engine on the stand-in driver.
+//! These tests run the real default probe, preloaded by `run` into an engine on the stand-in driver.
 //!
 //! Each host fails at its exit unless every kernel that it launched ran once, with its own arguments.
 
-use std::io::{BufRead, BufReader, Write};
-use std::os::unix::net::{UnixListener, UnixStream};
-use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
+use std::os::unix::net::UnixListener;
 use std::time::UNIX_EPOCH;
 
-use harness::{Daemon, Host, eventually};
+use harness::{Daemon, eventually};
 use hopper_exporter::sample::Event;
-use hopper_protocol::{Kernel, Launch, Message, Request, StepReport, encode};
-use standin_nvml::Scenario;
+use hopper_protocol::{Kernel, Launch, Message, Request};
 
-use crate::fixture::{Fixture, await_state, in_repository, on_gpu, samples, text};
+use crate::engine::{BUILT, FakeDaemon, start_host};
+use crate::fixture::{await_state, on_gpu, one_gpu, samples, text};
 
-/// The layers' kernels, the output head and the sampler.
+/// A step has the layers' kernels, the output head and the sampler.
 const KERNELS_PER_STEP: u64 = 30;
-
-/// The folder of the stand-in driver and its hosts.
-static BUILT: LazyLock<PathBuf> = LazyLock::new(|| {
-    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("driver");
-    std::fs::create_dir_all(&folder).unwrap();
-    let search = format!("-L{}", folder.display());
-    let library = ["-shared", "-fPIC", "-ldl"];
-    let host = ["-pthread", "-ldl", &search, "-l:libcublasLt.so.13"];
-    for (source, output, options) in [
-        (
-            "libcuda.cpp",
-            "libcuda.so.1",
-            &[&library[..], &["-std=c++17"]].concat(),
-        ),
-        ("libcublasLt.c", "libcublasLt.so.13", &library.to_vec()),
-        (
-            "other_hook.c",
-            "libother.so",
-            &[&library[..], &["-O2"]].concat(),
-        ),
-        (
-            "no_cuda.c",
-            "libnext.so",
-            &[&library[..], &["-DLIBRARY"]].concat(),
-        ),
-        ("no_cuda.c", "no-cuda", &vec!["-ldl"]),
-        ("host.c", "host", &host.to_vec()),
-        (
-            "host.c",
-            "linked-host",
-            &[&host[..], &["-DLINKED", "-l:libcuda.so.1"]].concat(),
-        ),
-    ] {
-        // Another test process may be running the file that is replaced.
-        let draft = folder.join(format!("{output}.{}", std::process::id()));
-        harness::compile(
-            &in_repository("tests/support/standin/driver").join(source),
-            &draft,
-            options,
-        );
-        std::fs::rename(draft, folder.join(output)).unwrap();
-    }
-    folder
-});
-
-fn one_gpu() -> Fixture {
-    Fixture::new(Scenario::h100s(1))
-}
-
-/// `way` says how the host finds the driver's functions.
-fn start_host(fixture: &Fixture, way: &str, preload: Option<&str>) -> Host {
-    let mut command = fixture.run(&[]);
-    command
-        .arg(BUILT.join(if way == "linked" {
-            "linked-host"
-        } else {
-            "host"
-        }))
-        .arg(way);
-    command
-        .env("LD_LIBRARY_PATH", &*BUILT)
-        .envs(preload.map(|name| ("LD_PRELOAD", BUILT.join(name))));
-    fixture.start_host(command)
-}
-
-/// This test in the daemon's place.
-struct Asker(BufReader<UnixStream>);
-
-impl Asker {
-    /// Returns once the host has obeyed `first`, and its probe has connected.
-    fn start(fixture: &Fixture, way: &str, first: &str) -> (Self, Host) {
-        let listener = UnixListener::bind(fixture.socket()).unwrap();
-        let mut host = start_host(fixture, way, None);
-        host.send(first);
-        let mut asker = Self(BufReader::new(listener.accept().unwrap().0));
-        assert_eq!(asker.receive(), Message::Hello { version: 2 });
-        (asker, host)
-    }
-
-    fn receive(&mut self) -> Message {
-        let mut line = String::new();
-        self.0.read_line(&mut line).unwrap();
-        serde_json::from_str(&line).unwrap()
-    }
-
-    fn ask(&mut self, request: Request) -> Vec<Message> {
-        self.0
-            .get_mut()
-            .write_all(&encode(&request).unwrap())
-            .unwrap();
-        std::iter::repeat_with(|| self.receive())
-            .take_while(|message| *message != Message::Done)
-            .collect()
-    }
-
-    fn report_when(&mut self, wanted: impl Fn(&StepReport) -> bool) -> StepReport {
-        let report = eventually(|| match self.ask(Request::Steps { millis: 5000 }).pop() {
-            Some(Message::Steps(report)) => Some(report).filter(&wanted),
-            _ => None,
-        });
-        report.expect("no such report came")
-    }
-
-    /// The kernels of a timed step that has this many.
-    fn timed_step(&mut self, length: u64) -> Vec<(Kernel, Launch)> {
-        let find = |report: &StepReport| {
-            report
-                .kinds
-                .iter()
-                .flat_map(|kind| &kind.timed)
-                .find(|step| step.len() as u64 == length)
-                .cloned()
-        };
-        let report = self.report_when(|report| find(report).is_some());
-        let launches = find(&report).unwrap().into_iter();
-        launches
-            .map(|launch| (report.kernels[launch.kernel as usize].clone(), launch))
-            .collect()
-    }
-
-    /// Waits for steps that are counted and not timed, for this reason.
-    fn await_problem(&mut self, reason: &str) {
-        self.report_when(|report| {
-            report
-                .problem
-                .as_ref()
-                .is_some_and(|problem| problem.contains(reason))
-                && report.kinds.iter().any(|kind| kind.forward_pass)
-                && report.kinds.iter().all(|kind| kind.timed.is_empty())
-        });
-    }
-}
 
 fn true_nanoseconds(kernel: &Kernel) -> u64 {
     let times = [
@@ -234,8 +99,8 @@ fn every_step_of_every_thread_is_counted_however_the_driver_is_found() {
 fn times_and_shapes_are_the_kernels_own_in_each_kind_of_step() {
     for (order, graphs) in [("graph 4", 1), ("piecewise 4", 5), ("eager 4", 0)] {
         let fixture = one_gpu();
-        let (mut asker, host) = Asker::start(&fixture, "v2", order);
-        let step = asker.timed_step(KERNELS_PER_STEP);
+        let (mut daemon, host) = FakeDaemon::start(&fixture, "v2", order);
+        let step = daemon.timed_step(KERNELS_PER_STEP);
         assert_true_times(&step);
         let mut numbers: Vec<_> = step
             .iter()
@@ -260,8 +125,8 @@ fn times_and_shapes_are_the_kernels_own_in_each_kind_of_step() {
 #[test]
 fn a_stamped_clone_keeps_its_branches() {
     let fixture = one_gpu();
-    let (mut asker, host) = Asker::start(&fixture, "v2", "branches 8");
-    let step = asker.timed_step(KERNELS_PER_STEP + 1);
+    let (mut daemon, host) = FakeDaemon::start(&fixture, "v2", "branches 8");
+    let step = daemon.timed_step(KERNELS_PER_STEP + 1);
     assert_true_times(&step);
     assert_eq!(step[1].1.start_ns, step[2].1.start_ns);
     assert!(step[3].1.start_ns >= step[1].1.end_ns().max(step[2].1.end_ns()));
@@ -305,11 +170,11 @@ fn a_rare_kind_of_step_is_timed_too() {
 #[test]
 fn an_updated_graph_runs_untouched() {
     let fixture = one_gpu();
-    let (mut asker, mut host) = Asker::start(&fixture, "v2", "graph 8");
-    asker.timed_step(KERNELS_PER_STEP);
+    let (mut daemon, mut host) = FakeDaemon::start(&fixture, "v2", "graph 8");
+    daemon.timed_step(KERNELS_PER_STEP);
     host.send("update 3");
     let clones = host.send("count clone-launches");
-    asker.await_problem("updates its graphs");
+    daemon.await_problem("updates its graphs");
     assert_eq!(
         (host.send("count clone-launches"), host.send("count graphs")),
         (clones, 1)
@@ -330,9 +195,9 @@ fn a_step_that_cannot_be_timed_is_counted_and_the_host_notices_nothing() {
         ("graph 8", "fail cuGraphUpload", "could not be built"),
     ] {
         let fixture = one_gpu();
-        let (mut asker, mut host) = Asker::start(&fixture, "v2", first);
+        let (mut daemon, mut host) = FakeDaemon::start(&fixture, "v2", first);
         host.send(fault);
-        asker.await_problem(reason);
+        daemon.await_problem(reason);
         assert_eq!(host.send("count clone-launches"), 0, "{fault}");
         host.finish();
     }
@@ -359,10 +224,10 @@ fn a_step_that_cannot_be_timed_is_counted_and_the_host_notices_nothing() {
 fn a_clone_that_fails_in_its_launch_leaves_the_work_done_once() {
     for fault in ["clone-launch", "cuMemcpyDtoHAsync_v2"] {
         let fixture = one_gpu();
-        let (mut asker, mut host) = Asker::start(&fixture, "v2", "graph 8");
-        asker.timed_step(KERNELS_PER_STEP);
+        let (mut daemon, mut host) = FakeDaemon::start(&fixture, "v2", "graph 8");
+        daemon.timed_step(KERNELS_PER_STEP);
         host.send(&format!("fail {fault}"));
-        asker.report_when(|report| {
+        daemon.report_when(|report| {
             report
                 .kinds
                 .iter()
@@ -375,8 +240,8 @@ fn a_clone_that_fails_in_its_launch_leaves_the_work_done_once() {
 #[test]
 fn a_launch_in_another_stream_waits_for_the_clone() {
     let fixture = one_gpu();
-    let (mut asker, mut host) = Asker::start(&fixture, "v2", "graph 8");
-    asker.timed_step(KERNELS_PER_STEP);
+    let (mut daemon, mut host) = FakeDaemon::start(&fixture, "v2", "graph 8");
+    daemon.timed_step(KERNELS_PER_STEP);
     assert_eq!(host.send("count event-waits"), 0);
     host.send("switch-after-clone 64");
     assert_eq!(host.send("count event-waits"), 1);
@@ -398,10 +263,10 @@ fn timing_goes_on_after_the_device_is_reset() {
 #[test]
 fn launches_that_are_no_model_are_timed_in_stretches_with_their_tensor_maps() {
     let fixture = one_gpu();
-    let (mut asker, mut host) = Asker::start(&fixture, "v2", "tensor-maps 1");
+    let (mut daemon, mut host) = FakeDaemon::start(&fixture, "v2", "tensor-maps 1");
     let report = std::thread::scope(|scope| {
         scope.spawn(|| host.send("tensor-maps 20000"));
-        asker.report_when(|report| report.kinds.iter().any(|kind| !kind.timed.is_empty()))
+        daemon.report_when(|report| report.kinds.iter().any(|kind| !kind.timed.is_empty()))
     });
     assert!(report.kinds.iter().all(|kind| !kind.forward_pass));
     let maps: Vec<_> = report
@@ -419,13 +284,13 @@ fn launches_that_are_no_model_are_timed_in_stretches_with_their_tensor_maps() {
 #[test]
 fn nothing_is_timed_or_logged_unless_a_daemon_asks() {
     let fixture = one_gpu();
-    let (mut asker, mut host) = Asker::start(&fixture, "v2", "graph 8");
+    let (mut daemon, mut host) = FakeDaemon::start(&fixture, "v2", "graph 8");
     eventually(|| (host.send("count steps") > 300).then_some(())).unwrap();
     assert_eq!(
         (host.send("count legacy-stamps"), host.send("logging")),
         (0, 0)
     );
-    asker.ask(Request::Steps { millis: 200 });
+    daemon.ask(Request::Steps { millis: 200 });
     assert_eq!(host.send("count graphs"), 3);
     // The request runs out, and the stamped clone is freed. The template stays.
     eventually(|| (host.send("count graphs") == 2 && host.send("logging") == 0).then_some(()))
@@ -436,10 +301,10 @@ fn nothing_is_timed_or_logged_unless_a_daemon_asks() {
 #[test]
 fn an_earlier_daemon_gets_a_window_on_the_hosts_clock() {
     let fixture = one_gpu();
-    let (mut asker, mut host) = Asker::start(&fixture, "v2", "graph 8");
+    let (mut daemon, mut host) = FakeDaemon::start(&fixture, "v2", "graph 8");
     eventually(|| (host.send("count steps") > 50).then_some(())).unwrap();
     let asked = UNIX_EPOCH.elapsed().unwrap().as_nanos() as u64;
-    let [Message::Trace(window)] = &asker.ask(Request::Trace { millis: 500 })[..] else {
+    let [Message::Trace(window)] = &daemon.ask(Request::Trace { millis: 500 })[..] else {
         panic!("no window")
     };
     let answered = UNIX_EPOCH.elapsed().unwrap().as_nanos() as u64;

@@ -3,6 +3,7 @@
 mod accuracy;
 mod commands;
 mod counters;
+mod engine;
 mod exposition;
 mod fixture;
 mod golden;

@@ -5,9 +5,8 @@ use std::path::Path;
 
 use harness::{Daemon, Host, eventually};
 use hopper_exporter::sample::Event;
-use standin_nvml::Scenario;
 
-use crate::fixture::{Fixture, await_state, in_repository, on_gpu, samples, text};
+use crate::fixture::{Fixture, await_state, in_repository, on_gpu, one_gpu, samples, text};
 
 fn compile(fixture: &Fixture, source: &str, output: &Path, options: &[&str]) {
     let folder = format!("-L{}", fixture.libraries.folder.display());
@@ -44,10 +43,6 @@ fn await_fill(daemon: &Daemon, fill: f64) {
     daemon.until(|scrape| {
         on_gpu(scrape, "hopper_fragment_fill_ratio", 0).is_some_and(|got| (got - fill).abs() < 1e-9)
     });
-}
-
-fn one_gpu() -> Fixture {
-    Fixture::new(Scenario::h100s(1))
 }
 
 #[test]

@@ -4,7 +4,9 @@ use std::io::{BufRead, BufReader, Read, Write};
 use std::os::unix::net::UnixStream;
 
 use harness::{Daemon, eventually};
-use hopper_protocol::{MAX_KERNELS, MAX_MESSAGE_BYTES, Message, TraceWindow, encode};
+use hopper_protocol::{
+    MAX_KERNELS, MAX_MESSAGE_BYTES, Message, StepKind, StepReport, TraceWindow, encode,
+};
 use standin_nvml::{Scenario, mig_uuid, uuid};
 
 use crate::fixture::{Fixture, on_gpu, short_window};
@@ -15,10 +17,14 @@ struct Tenant(BufReader<UnixStream>);
 
 impl Tenant {
     fn connect(fixture: &Fixture) -> Self {
+        Self::with_version(fixture, 1)
+    }
+
+    fn with_version(fixture: &Fixture, version: u32) -> Self {
         let mut tenant = Self(BufReader::new(
             eventually(|| UnixStream::connect(fixture.socket()).ok()).unwrap(),
         ));
-        tenant.write(b"{\"hello\":{\"version\":1}}\n");
+        tenant.write(format!("{{\"hello\":{{\"version\":{version}}}}}\n").as_bytes());
         tenant
     }
 
@@ -196,4 +202,79 @@ fn a_workload_that_never_answers_does_not_hold_up_a_pause() {
     let mut frozen = Tenant::connect(&fixture);
     assert!(frozen.0.read_line(&mut String::new()).unwrap() > 0);
     assert!(daemon.control(&["pause"]).status.success());
+}
+
+#[test]
+fn a_step_report_has_limits_too() {
+    let fixture = fixture();
+    let daemon = start(&fixture);
+    let report = |change: fn(&mut StepReport)| {
+        let window = short_window(1);
+        let mut report = StepReport {
+            uuid: uuid(0)[4..].into(),
+            limits: window.limits,
+            end_ns: 0,
+            kernels: window.kernels,
+            kinds: vec![StepKind {
+                count: 100,
+                timed: vec![window.launches],
+                ..StepKind::default()
+            }],
+            problem: None,
+        };
+        change(&mut report);
+        encode(&Message::Steps(report)).unwrap()
+    };
+    for (bytes, reason, count) in [
+        (
+            report(|report| report.kinds.resize(1025, StepKind::default())),
+            "too_large",
+            1.0,
+        ),
+        (
+            report(|report| report.kinds[0].timed.resize(65, Vec::new())),
+            "too_large",
+            2.0,
+        ),
+        (
+            report(|report| report.kinds[0].row_kernels = vec![0; 4]),
+            "too_large",
+            3.0,
+        ),
+        (
+            report(|report| report.problem = Some("x".repeat(513))),
+            "too_large",
+            4.0,
+        ),
+        (
+            report(|report| report.kinds[0].row_kernels = vec![999]),
+            "malformed",
+            1.0,
+        ),
+        (
+            report(|report| report.kinds[0].timed[0][0].kernel = 999),
+            "malformed",
+            2.0,
+        ),
+        (
+            report(|report| report.kinds[0].repeats = 101),
+            "malformed",
+            3.0,
+        ),
+        (
+            report(|report| report.kinds[0].launches = u64::MAX),
+            "out_of_range",
+            1.0,
+        ),
+        (
+            report(|report| report.kinds[0].count = u64::MAX),
+            "out_of_range",
+            2.0,
+        ),
+    ] {
+        let mut tenant = Tenant::with_version(&fixture, 2);
+        tenant.answer(&bytes);
+        await_rejections(&daemon, reason, count);
+    }
+    assert!(!daemon.scrape().has(FILL));
 }

@@ -45,7 +45,7 @@ def test_every_alert_has_a_runbook_and_a_case():
 
 
 def test_the_docs_list_each_setting_with_its_one_default_and_each_recorded_series():
-    docs = (ROOT / "docs/alerts.md").read_text()
+    docs = (ROOT / "docs/monitoring.md").read_text()
     assert sorted(re.findall(r"^\| `(\w+)` \| `(\d.*?)` \|", docs, re.MULTILINE)) == sorted(defaults())
     assert [rule["record"] for rule in ALL_RULES if "record" in rule and rule["record"] not in docs] == []
 

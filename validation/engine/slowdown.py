@@ -37,8 +37,10 @@ def take_turns(fixture: Fixture, block: list[Server]) -> None:
                     start = time.perf_counter()
                     requests(server, turn)
                     seconds[server][kind].append(time.perf_counter() - start)
+        memory = gpu_mebibytes()
         for server in block:
-            row = {"host_mb": server.engine().memory_info().rss / 1e6, **seconds[server]}
+            engine = server.engine()
+            row = {"host_mb": engine.memory_info().rss / 1e6, "gpu_mib": memory[engine.pid], **seconds[server]}
             fixture.keep("serving", {"model": server.model, "group": server.group, **row})
 
 
@@ -85,20 +87,18 @@ def summarize(fixture: Fixture, checks: Checks, model: str) -> None:
         beyond, spread = interval([100 * (sum(own[kind]) / sum(control[kind]) - 1) for own, control in pairs])
         holds = mean <= TARGET_PERCENT or beyond <= spread
         checks.that(f"{kind}: probe, %", holds, mean, f"± {half:.2g}; {beyond:+.2f} ± {spread:.2g} over the control")
-    added = [own["host_mb"] - plain["host_mb"] for own, plain in zip(groups["probe"], groups["control"], strict=True)]
-    mean, half = interval(added)
+    pairs = zip(groups["probe"], groups["control"], strict=True)
+    host, gpu = zip(
+        *((own["host_mb"] - control["host_mb"], own["gpu_mib"] - control["gpu_mib"]) for own, control in pairs),
+        strict=True,
+    )
+    mean, half = interval(list(host))
     checks.that("host memory, MB", mean < 64, mean, f"± {half:.2g}  under 64")
-
-
-def clones_memory(checks: Checks, server: Server) -> None:
-    """PyTorch's cache differs between servers by far more than the probe takes, so this is measured in one."""
-    with FakeDaemon(server.socket) as daemon:
-        for length in (20, 100, 200):
-            server.complete([traffic.prompt(random.Random(), length)], 4)
-        daemon.report(200)
-        with_clones = gpu_mebibytes()[server.engine().pid]
-        time.sleep(0.6)
-        checks.at_most("GPU memory of clones, MiB", with_clones - gpu_mebibytes()[server.engine().pid], 14)
+    # With a large model, PyTorch's cache differs between plain servers by far more than the probe takes.
+    if "small" in model:
+        checks.that("GPU memory, MiB", max(gpu) < 16, max(gpu), f"{gpu}  under 16")
+    else:
+        checks.note("GPU memory, MiB", gpu)
 
 
 def worst_gap(server: Server) -> float:

@@ -155,10 +155,9 @@ impl Cupti {
 /// # Safety
 /// `text` is null, or a C string that outlives `'a`.
 pub(crate) unsafe fn c_text<'a>(text: *const c_char) -> &'a CStr {
-    // SAFETY: the caller's promise.
     if text.is_null() {
-        c""
-    } else {
-        unsafe { CStr::from_ptr(text) }
+        return c"";
     }
+    // SAFETY: the caller's promise.
+    unsafe { CStr::from_ptr(text) }
 }

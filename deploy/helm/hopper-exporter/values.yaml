@@ -58,7 +58,7 @@ serviceMonitor:
 prometheusRule:
   enabled: false
   labels: {}
-  # By name, such as `down_for: 5m`. docs/alerts.md lists them.
+  # By name, such as `down_for: 5m`. docs/monitoring.md lists them.
   thresholds: {}
 
 # One ConfigMap a dashboard, for Grafana's sidecar.
@@ -80,7 +80,7 @@ networkPolicy:
         - port: 443
         - port: 6443
 
-# For 8 GPUs, from the figures in docs/overhead.md. The memory is for the seconds of a counter window;
+# For 8 GPUs, from the figures in docs/measurements.md. The memory is for the seconds of a counter window;
 # without the `counters` source, 20m and 64Mi do.
 resources:
   requests:

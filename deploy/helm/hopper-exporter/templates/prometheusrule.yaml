@@ -13,7 +13,7 @@
 {{- $pattern := printf "(?m)([0-9][0-9a-z.]*)([\\])]* # set: %s)$" (regexQuoteMeta $name) }}
 {{- $default := regexReplaceAll $pattern (regexFind $pattern (values $files | join "\n")) "${1}" }}
 {{- if not $default }}
-{{- fail (printf "prometheusRule.thresholds.%s: there is no such setting; docs/alerts.md lists them" $name) }}
+{{- fail (printf "prometheusRule.thresholds.%s: there is no such setting; docs/monitoring.md lists them" $name) }}
 {{- end }}
 {{- $kind := ternary "number" "duration" (regexMatch $kinds.number $default) }}
 {{- if not (regexMatch (get $kinds $kind) $value) }}

@@ -18,9 +18,9 @@ static STEP_NS: AtomicU64 = AtomicU64::new(0);
 static SECOND_IMAGE: AtomicBool = AtomicBool::new(false);
 
 fn names(list: *const *const c_char, count: usize) -> Vec<String> {
-    // SAFETY: the caller passes this many C strings.
     (0..count)
         .map(|index| {
+            // SAFETY: the caller passes this many C strings.
             unsafe { CStr::from_ptr(*list.add(index)) }
                 .to_string_lossy()
                 .into()
