@@ -299,6 +299,19 @@ fn nothing_is_timed_or_logged_unless_a_daemon_asks() {
 }
 
 #[test]
+fn a_thread_that_goes_idle_in_a_timed_step_does_not_keep_the_logger_on() {
+    let fixture = one_gpu();
+    let (mut daemon, mut host) = FakeDaemon::start(&fixture, "v2", "eager 8");
+    daemon.timed_step(KERNELS_PER_STEP);
+    host.send("stop-while-logging");
+    assert_ne!(host.send("logging"), 0);
+    eventually(|| (host.send("logging") == 0).then_some(())).unwrap();
+    host.send("run 1");
+    assert_true_times(&daemon.timed_step(KERNELS_PER_STEP));
+    host.finish();
+}
+
+#[test]
 fn an_earlier_daemon_gets_a_window_on_the_hosts_clock() {
     let fixture = one_gpu();
     let (mut daemon, mut host) = FakeDaemon::start(&fixture, "v2", "graph 8");

@@ -11,6 +11,7 @@ mod function;
 mod gpu;
 mod graph;
 mod lane;
+mod lease;
 mod report;
 mod sampler;
 mod shared;

@@ -13,7 +13,7 @@ use super::lane::Lane;
 use super::shared::Probe;
 use super::stamps::{Stamps, now_ns};
 use super::tally::Tally;
-use super::{call, report};
+use super::{call, lease, report};
 use crate::gate::Quiet;
 use crate::host::cublas;
 use crate::link::{self, Tracer, window_length};
@@ -186,6 +186,7 @@ impl Tracer for Sampler {
     }
 
     fn tend(&mut self) -> Duration {
+        lease::end_overdue();
         let now = Instant::now();
         self.schedule
             .take_if(|schedule| now >= schedule.until || call::is_off());

@@ -10,13 +10,14 @@ use super::call::Call;
 use super::function::Functions;
 use super::gpu::Gpu;
 use super::graph::{Graph, Launched};
+use super::lease::Lease;
 use super::shared::Probe;
 use super::step::{End, Opening, Step};
 use super::tally::History;
 use super::timing::TimedStep;
 use crate::host::process;
 use crate::lock;
-use crate::shapes::{self, Shape, Watch};
+use crate::shapes::{self, Shape};
 
 #[derive(Default)]
 pub struct Thread {
@@ -35,14 +36,14 @@ struct OpenStep {
     /// An eager step's first GEMM is logged before its launch shows that a step begins. So while one is
     /// wanted, shapes are watched from each sampler on. The output head, whose logging would cost every
     /// step some tens of microseconds, has run by then.
-    tail_watch: Option<Watch>,
+    tail_watch: Option<Lease>,
 }
 
 /// While it exists, the GPU counts an open timed step and shapes are watched.
 struct Timing {
     timed: Option<TimedStep>,
     gpu: Arc<Gpu>,
-    _watch: Watch,
+    lease: Lease,
 }
 
 impl Drop for Timing {
@@ -181,16 +182,17 @@ impl Thread {
 impl OpenStep {
     fn watch_tail(&mut self) {
         if self.has_unwatched_tail() && self.gpu.wants_eager() {
-            self.tail_watch = Some(Watch::start());
+            self.tail_watch = Some(Lease::start());
         }
     }
 
     fn has_unwatched_tail(&self) -> bool {
-        self.step.has_sampled && self.tail_watch.is_none()
+        self.step.has_sampled && self.tail_watch.as_ref().is_none_or(Lease::has_ended)
     }
 
     /// Returns the timed step, unless the thread is launching in another context.
     fn timed_here(&mut self, probe: &Probe) -> Option<&mut TimedStep> {
+        self.timing.take_if(|timing| timing.lease.has_ended());
         self.timing
             .as_mut()?
             .timed
@@ -199,6 +201,7 @@ impl OpenStep {
     }
 
     fn close(mut self, end: End, now: Instant, history: &mut History) -> Arc<Gpu> {
+        self.timing.take_if(|timing| timing.lease.has_ended());
         let key = self.step.kind(end);
         let mut state = lock(&self.gpu.state);
         state
@@ -220,7 +223,7 @@ impl Timing {
         gpu.claim(opening).then(|| Self {
             timed: Some(TimedStep::new(Arc::clone(stamps))),
             gpu: Arc::clone(gpu),
-            _watch: Watch::start(),
+            lease: Lease::start(),
         })
     }
 }

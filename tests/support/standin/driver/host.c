@@ -168,6 +168,9 @@ static long obey(const char *order, const char *text) {
         for (long clones = count("clone-launches"); count("clone-launches") == clones; usleep(500)) step(&model);
         stream = (void *)number;
         step(&model);
+    } else if (!strcmp(order, "stop-while-logging")) {
+        while (!standin_is_logging()) step(&model), usleep(500);
+        running = 0;
     } else if (!strcmp(order, "tensor-maps")) {
         for (long done = 0; done < number; done++, work++, usleep(50)) {
             OK(encode(NULL, 0, 2, NULL, (long[]){4096, 9}, NULL, (int[]){128, 64}, NULL, 0, 0, 0, 12));
