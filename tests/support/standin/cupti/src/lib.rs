@@ -66,7 +66,8 @@ fn uuid() -> String {
 }
 
 fn has_fault(fault: &str) -> bool {
-    let set = fs::read_to_string(std::env::var_os(FAULT_VARIABLE).unwrap()).unwrap_or_default();
+    let set = fs::read_to_string(std::env::var_os(FAULT_VARIABLE).unwrap_or_default())
+        .unwrap_or_default();
     set == fault || set == format!("{fault} {}", uuid())
 }
 
