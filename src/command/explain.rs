@@ -10,6 +10,7 @@ use crate::explain::content::printable;
 use crate::explain::origin::{Credentials, Origin};
 use crate::explain::screen::Screen;
 use crate::explain::{json, select, text};
+use crate::settings::{Log, LogFormat, LogLevel, parse_duration};
 use crate::snapshot::Snapshot;
 
 const CLEAR: &str = "\x1b[H\x1b[2J";
@@ -43,7 +44,7 @@ pub struct Args {
 }
 
 fn interval(text: &str) -> anyhow::Result<Duration> {
-    let interval = humantime::parse_duration(text)?;
+    let interval = parse_duration(text).map_err(anyhow::Error::msg)?;
     ensure!(
         interval >= Duration::from_millis(100),
         "it must be at least 100ms"
@@ -52,6 +53,11 @@ fn interval(text: &str) -> anyhow::Result<Duration> {
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
+    // The reader of a recording warns through the log.
+    crate::daemon::start_logging(&Log {
+        format: LogFormat::Text,
+        level: LogLevel::Warn,
+    });
     args.explain().map_err(|error| anyhow!(describe(&error)))
 }
 

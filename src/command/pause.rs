@@ -9,7 +9,7 @@ use crate::control::{Client, Command};
 #[derive(Debug, clap::Args)]
 pub struct Args {
     /// Resume by itself after this long, at most 24h
-    #[arg(long = "for", value_name = "DURATION", default_value = "30m", value_parser = humantime::parse_duration)]
+    #[arg(long = "for", value_name = "DURATION", default_value = "30m", value_parser = crate::settings::parse_duration)]
     length: Duration,
     #[command(flatten)]
     config: ConfigArg,

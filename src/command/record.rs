@@ -12,7 +12,7 @@ use super::args::DaemonArgs;
 use crate::control::{self, Client, Command};
 use crate::daemon::{self, Live, Taps};
 use crate::export::http::Server;
-use crate::recording::Writer;
+use crate::recording::{Reader, RecordingError, Writer};
 use crate::settings::Settings;
 
 #[derive(Debug, clap::Args)]
@@ -23,7 +23,7 @@ pub struct Args {
     /// The file to create, such as decode.jsonl.gz; an existing one is never overwritten
     output: PathBuf,
     /// Stop after this long, such as 5m; without it, at Ctrl-C
-    #[arg(long, value_parser = humantime::parse_duration)]
+    #[arg(long, value_parser = crate::settings::parse_duration)]
     duration: Option<Duration>,
     /// Stop when the file has reached this size
     #[arg(long, value_name = "BYTES", default_value_t = 1 << 30)]
@@ -45,12 +45,22 @@ pub fn run(args: Args) -> anyhow::Result<()> {
             () = stop => Ok(()),
             () = tokio::time::sleep(args.duration.unwrap_or(Duration::MAX)) => Ok(()),
         };
+        if writer.bytes() == 0 {
+            std::fs::remove_file(&args.output)
+                .with_context(|| format!("cannot remove {}", args.output.display()))?;
+            bail!("nothing was saved: the recording ended before its first line could be written");
+        }
         let finished = writer.finish().and_then(|file| file.sync_all());
         copied?;
-        finished.with_context(|| cannot_write(&args.output))?;
-        tracing::info!("saved {}", args.output.display());
-        Ok(())
-    })
+        finished.with_context(|| cannot_write(&args.output))
+    })?;
+    read_back(&args.output).context("the recording does not open")?;
+    tracing::info!("saved {}", args.output.display());
+    Ok(())
+}
+
+fn read_back(path: &Path) -> Result<(), RecordingError> {
+    Reader::open(path)?.try_for_each(|sample| sample.map(drop))
 }
 
 /// Returns the lines of a recording: from the running daemon, or else from sources started here.

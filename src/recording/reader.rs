@@ -56,6 +56,8 @@ pub struct Reader {
     /// This is the time of the last sample.
     end: Option<f64>,
     failed: bool,
+    /// A replay reads its file again and again, and warns only the first time.
+    warns: bool,
 }
 
 impl Reader {
@@ -81,6 +83,7 @@ impl Reader {
                 shift: None,
                 end: None,
                 failed: false,
+                warns: true,
             }),
             Err(problem) => Err(RecordingError { name, problem }),
         }
@@ -98,10 +101,12 @@ impl Reader {
                 line: self.line,
                 reason: reason.to_string(),
             };
-            let (text, whole) = read_line(&mut self.input).map_err(|error| at_line(&error))?;
+            let (text, end) = read_line(&mut self.input).map_err(|error| at_line(&error))?;
             if text.trim_ascii().is_empty() {
-                if whole {
-                    continue;
+                match end {
+                    LineEnd::Newline => continue,
+                    LineEnd::Cut => self.warn_of_cut(),
+                    LineEnd::EndOfFile => {}
                 }
                 return Ok(None);
             }
@@ -110,12 +115,8 @@ impl Reader {
                     return Err(at_line(&"its time is out of range"));
                 }
                 Ok(sample) => return Ok(Some(self.place(sample))),
-                Err(error) if error.is_eof() && !whole => {
-                    tracing::warn!(
-                        "{} is cut off in line {}; the lines before it are used",
-                        self.name,
-                        self.line
-                    );
+                Err(error) if error.is_eof() && end != LineEnd::Newline => {
+                    self.warn_of_cut();
                     return Ok(None);
                 }
                 Err(error) => match parse_header(&text) {
@@ -124,6 +125,16 @@ impl Reader {
                     Err(problem) => return Err(problem),
                 },
             }
+        }
+    }
+
+    fn warn_of_cut(&self) {
+        if self.warns {
+            tracing::warn!(
+                "{} is cut off in line {}; the lines before it are used",
+                self.name,
+                self.line
+            );
         }
     }
 
@@ -157,6 +168,7 @@ pub(super) struct PinnedFile {
     name: String,
     file: File,
     bytes: u64,
+    was_read: bool,
 }
 
 impl PinnedFile {
@@ -167,7 +179,12 @@ impl PinnedFile {
             false => Err(Problem::NotAFile),
         };
         match pin() {
-            Ok((bytes, file)) => Ok(Self { name, file, bytes }),
+            Ok((bytes, file)) => Ok(Self {
+                name,
+                file,
+                bytes,
+                was_read: false,
+            }),
             Err(problem) => Err(RecordingError { name, problem }),
         }
     }
@@ -175,8 +192,10 @@ impl PinnedFile {
     /// Readers share one position, so only the last one is of use.
     pub fn read(&mut self) -> Result<Reader, RecordingError> {
         let name = self.name.clone();
+        let warns = !std::mem::replace(&mut self.was_read, true);
         match self.file.rewind().and_then(|()| self.file.try_clone()) {
-            Ok(file) => Reader::new(name, BufReader::new(file.take(self.bytes))),
+            Ok(file) => Reader::new(name, BufReader::new(file.take(self.bytes)))
+                .map(|reader| Reader { warns, ..reader }),
             Err(error) => Err(RecordingError {
                 name,
                 problem: error.into(),
@@ -207,18 +226,24 @@ fn start(
     Ok((input, header))
 }
 
-/// Returns a line, and whether it has its newline. A stream that was never finished just ends.
-fn read_line(input: &mut impl BufRead) -> io::Result<(Vec<u8>, bool)> {
+#[derive(Clone, Copy, PartialEq)]
+enum LineEnd {
+    Newline,
+    EndOfFile,
+    /// The compressed stream was never finished.
+    Cut,
+}
+
+fn read_line(input: &mut impl BufRead) -> io::Result<(Vec<u8>, LineEnd)> {
     let mut text = Vec::new();
     match input.take(MAX_LINE_BYTES).read_until(b'\n', &mut text) {
         Err(error) if error.kind() != ErrorKind::UnexpectedEof => Err(error),
         _ if text.len() as u64 == MAX_LINE_BYTES => Err(io::Error::other(format!(
             "a line is longer than {MAX_LINE_BYTES} bytes"
         ))),
-        _ => {
-            let whole = text.ends_with(b"\n");
-            Ok((text, whole))
-        }
+        Err(_) => Ok((text, LineEnd::Cut)),
+        Ok(_) if text.ends_with(b"\n") => Ok((text, LineEnd::Newline)),
+        Ok(_) => Ok((text, LineEnd::EndOfFile)),
     }
 }
 

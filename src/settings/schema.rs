@@ -2,15 +2,20 @@
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
+use std::str::FromStr;
 use std::time::Duration;
 
+use serde::de::Error;
 use serde::{Deserialize, Deserializer};
+use strum::{EnumString, VariantNames};
+
+use super::duration::parse_duration;
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Settings {
     pub listen: SocketAddr,
-    #[serde(with = "humantime_serde")]
+    #[serde(deserialize_with = "duration")]
     pub interval: Duration,
     pub control_socket: PathBuf,
     pub log: Log,
@@ -27,19 +32,23 @@ pub struct Settings {
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Log {
+    #[serde(deserialize_with = "choice")]
     pub format: LogFormat,
+    #[serde(deserialize_with = "choice")]
     pub level: LogLevel,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, EnumString, VariantNames)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case", ascii_case_insensitive)]
 pub enum LogFormat {
     Text,
     Json,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, EnumString, VariantNames)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case", ascii_case_insensitive)]
 pub enum LogLevel {
     Error,
     Warn,
@@ -53,7 +62,7 @@ pub struct Web {
     #[serde(deserialize_with = "unless_empty")]
     pub config_file: Option<PathBuf>,
     pub max_connections: usize,
-    #[serde(with = "humantime_serde")]
+    #[serde(deserialize_with = "duration")]
     pub timeout: Duration,
 }
 
@@ -79,11 +88,11 @@ pub struct Counters {
     pub enabled: bool,
     #[serde(deserialize_with = "unless_empty")]
     pub library: Option<PathBuf>,
-    #[serde(with = "humantime_serde")]
+    #[serde(deserialize_with = "duration")]
     pub period: Duration,
-    #[serde(with = "humantime_serde")]
+    #[serde(deserialize_with = "duration")]
     pub window: Duration,
-    #[serde(with = "humantime_serde")]
+    #[serde(deserialize_with = "duration")]
     pub role_period: Duration,
 }
 
@@ -92,9 +101,9 @@ pub struct Counters {
 pub struct Probe {
     pub enabled: bool,
     pub socket: PathBuf,
-    #[serde(with = "humantime_serde")]
+    #[serde(deserialize_with = "duration")]
     pub period: Duration,
-    #[serde(with = "humantime_serde")]
+    #[serde(deserialize_with = "duration")]
     pub window: Duration,
     pub verify_peers: bool,
     pub max_connections: usize,
@@ -104,9 +113,9 @@ pub struct Probe {
 #[serde(deny_unknown_fields)]
 pub struct Range {
     pub enabled: bool,
-    #[serde(with = "humantime_serde")]
+    #[serde(deserialize_with = "duration")]
     pub period: Duration,
-    #[serde(with = "humantime_serde")]
+    #[serde(deserialize_with = "duration")]
     pub window: Duration,
 }
 
@@ -134,4 +143,17 @@ fn unless_empty<'de, D: Deserializer<'de>, T: From<String>>(
 ) -> Result<Option<T>, D::Error> {
     let text = String::deserialize(input)?;
     Ok((!text.is_empty()).then(|| text.into()))
+}
+
+fn duration<'de, D: Deserializer<'de>>(input: D) -> Result<Duration, D::Error> {
+    parse_duration(&String::deserialize(input)?).map_err(D::Error::custom)
+}
+
+/// A choice may be in any letter case.
+fn choice<'de, D: Deserializer<'de>, T: FromStr + VariantNames>(input: D) -> Result<T, D::Error> {
+    let text = String::deserialize(input)?;
+    text.parse().map_err(|_| {
+        let valid = T::VARIANTS.join(", ");
+        D::Error::custom(format!("must be one of {valid}, not \"{text}\""))
+    })
 }

@@ -44,6 +44,51 @@ fn a_bad_setting_stops_start_up_with_its_key() {
 }
 
 #[test]
+fn a_choice_takes_any_letter_case_and_a_wrong_one_lists_the_valid_ones() {
+    let daemon = Launch::new(["serve"])
+        .set("log.format", "JSON")
+        .set("log.level", "Info")
+        .start();
+    assert!(daemon.log().starts_with('{'));
+    for (key, valid) in [
+        ("log.format", "text, json"),
+        ("log.level", "error, warn, info, debug"),
+    ] {
+        let said = text(&Launch::new(["doctor"]).set(key, "loud").output());
+        assert!(
+            said.contains(&format!("`{key}`: must be one of {valid}, not \"loud\"")),
+            "{said}"
+        );
+    }
+}
+
+#[test]
+fn a_huge_duration_is_an_error_in_settings_and_flags() {
+    for huge in [
+        "18446744073709551615s 1000ms",
+        "18446744073709551615s",
+        "99999999999999y",
+        "101y",
+    ] {
+        for launch in [
+            Launch::new(["doctor"]).set("interval", huge),
+            Launch::new(["doctor"]).set("counters.window", huge),
+            Launch::new(["pause", "--for", huge]),
+            Launch::new(["record", "/dev/null", "--duration", huge]),
+            Launch::new(["explain", "absent.gz", "--watch", "--interval", huge]),
+        ] {
+            let output = launch.output();
+            assert!(
+                matches!(output.status.code(), Some(1 | 2))
+                    && text(&output).contains("at most 100 years"),
+                "{}",
+                text(&output)
+            );
+        }
+    }
+}
+
+#[test]
 fn doctor_names_each_source_with_its_remedy() {
     let none = Launch::new(["doctor"]).output();
     assert!(

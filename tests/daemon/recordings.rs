@@ -142,6 +142,40 @@ fn recording_stops_at_its_size_limit() {
 }
 
 #[test]
+fn a_recording_is_reported_as_saved_only_if_it_opens() {
+    for limit in [
+        ["--max-bytes", "0"],
+        ["--max-bytes", "1"],
+        ["--duration", "0s"],
+    ] {
+        let folder = tempfile::tempdir().unwrap();
+        let file = folder.path().join("short.gz");
+        let output = Launch::new(["record", file.to_str().unwrap(), limit[0], limit[1]]).output();
+        if output.status.success() {
+            summarize(&file).unwrap();
+        } else {
+            assert!(
+                text(&output).contains("nothing was saved") && !file.exists(),
+                "{}",
+                text(&output)
+            );
+        }
+    }
+}
+
+#[test]
+fn a_recording_that_is_deleted_under_way_is_not_reported_as_saved() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("gone.gz");
+    let mut recorder =
+        Launch::new(["record", file.to_str().unwrap(), "--listen", "127.0.0.1:0"]).start();
+    harness::eventually(|| fs::metadata(&file).ok().filter(|file| file.len() > 0)).unwrap();
+    fs::remove_file(&file).unwrap();
+    assert!(!recorder.stop().success());
+    assert!(recorder.log().contains("does not open"));
+}
+
+#[test]
 fn a_recording_cut_anywhere_gives_its_first_samples() {
     for (name, step) in [("idle", 7), ("prefill", 331)] {
         let bytes = fs::read(recording(name)).unwrap();

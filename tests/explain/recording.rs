@@ -151,3 +151,25 @@ fn a_short_reading_weighs_less_than_a_long_one() {
         0.2
     );
 }
+
+#[test]
+fn a_cut_off_recording_comes_with_a_warning() {
+    let file = recording([reading(json!({ "sm_active": 0.5 })), trace("lost")]);
+    let text = std::fs::read(&file).unwrap();
+    let warning = |bytes: &[u8]| {
+        std::fs::write(&file, bytes).unwrap();
+        let output = run(&[file.path().to_str().unwrap(), "--json"]);
+        let report: Value = serde_json::from_slice(&output.stdout).unwrap();
+        assert_eq!(report["gpus"][0]["views"]["sm_active"], 0.5);
+        String::from_utf8(output.stderr).unwrap()
+    };
+    let mut writer = hopper_exporter::recording::Writer::new(Vec::new());
+    writer.write_line(&text).unwrap();
+    let flushed = writer.bytes() as usize;
+    let packed = writer.finish().unwrap();
+    assert_eq!(warning(&text), "");
+    assert_eq!(warning(&packed), "");
+    assert!(warning(&text[..text.len() - 20]).contains("cut off in line 4"));
+    // A crash leaves whole lines in a stream with no end.
+    assert!(warning(&packed[..flushed]).contains("cut off in line 5"));
+}

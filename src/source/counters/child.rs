@@ -34,7 +34,7 @@ const LIBRARY_NAMES: [&str; 2] = ["libcupti.so.13", "libcupti.so.12"];
 pub struct Args {
     #[arg(long)]
     uuid: String,
-    #[arg(long, value_parser = humantime::parse_duration)]
+    #[arg(long, value_parser = crate::settings::parse_duration)]
     window: Duration,
     #[arg(long)]
     library: Option<PathBuf>,
