@@ -17,5 +17,6 @@ pub mod settings;
 pub mod snapshot;
 pub mod source;
 pub mod store;
+mod terminal;
 pub mod verdict;
 pub mod view;

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use anyhow::Context;
 
 use crate::ncu::{self, Analysis, AnalyzedKernel, Report};
+use crate::terminal::printable;
 use crate::view::KernelViews;
 
 #[derive(Debug, clap::Args)]
@@ -126,11 +127,7 @@ fn table(analysis: &Analysis) -> String {
 }
 
 fn short_name(name: &str) -> String {
-    name.trim_start_matches("void ")
-        .chars()
-        .filter(|c| !c.is_control())
-        .take(NAME_WIDTH)
-        .collect()
+    printable(name.trim_start_matches("void "), NAME_WIDTH)
 }
 
 fn beside<T>(show: fn(Option<T>) -> String, ours: Option<T>, reported: Option<T>) -> String {

@@ -14,6 +14,7 @@ use crate::sample::{Health, Source};
 use crate::settings::Settings;
 use crate::snapshot::Snapshot;
 use crate::source::counters;
+use crate::terminal::escaped_line;
 
 /// This gives time for NVML to answer, and for a running probe to connect and send a window.
 const MIN_WAIT: Duration = Duration::from_secs(3);
@@ -72,7 +73,8 @@ async fn try_sources(settings: Settings) -> anyhow::Result<Snapshot> {
 fn report(snapshot: &Snapshot) -> String {
     let section = |title: String, sources: &BTreeMap<Source, Health>| {
         format!(
-            "\n{title}\n{}",
+            "\n{}\n{}",
+            escaped_line(&title),
             sources
                 .iter()
                 .map(|(&source, health)| describe(source, health))
@@ -96,6 +98,8 @@ pub(super) fn describe(source: Source, health: &Health) -> String {
     match health.problem() {
         None => format!("  {source:<9} works\n"),
         Some((reason, remedy)) => {
+            let reason = escaped_line(reason);
+            let remedy = escaped_line(remedy);
             format!(
                 "  {source:<9} {}: {reason}\n  {:<9} remedy: {remedy}\n",
                 <&str>::from(health),

@@ -18,8 +18,10 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use self::args::ConfigArg;
-use self::output::print;
+use self::output::{print_error, print_verbatim};
 use crate::source::counters::child;
+
+const USAGE_ERROR: u8 = 2;
 
 /// Shows where the capacity of an H100 or H200 goes, as Prometheus metrics.
 ///
@@ -68,7 +70,15 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
-    let cli = Cli::parse();
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        // The message quotes an argument, which can be the name of someone else's file.
+        Err(error) if error.use_stderr() => {
+            print_error(&error.to_string());
+            return ExitCode::from(USAGE_ERROR);
+        }
+        Err(help) => help.exit(),
+    };
     let result = match cli.command.unwrap_or(Command::Serve(cli.serve)) {
         Command::Serve(args) => serve::run(args),
         Command::Demo(args) => demo::run(args),
@@ -87,7 +97,7 @@ pub fn main() -> ExitCode {
     match result {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            eprintln!("hopper-exporter: {error:#}");
+            print_error(&format!("hopper-exporter: {error:#}"));
             ExitCode::FAILURE
         }
     }
@@ -96,5 +106,5 @@ pub fn main() -> ExitCode {
 fn completions(shell: clap_complete::Shell) -> anyhow::Result<()> {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Cli::command(), "hopper-exporter", &mut script);
-    print(script)
+    print_verbatim(script)
 }

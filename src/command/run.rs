@@ -12,6 +12,7 @@ use hopper_protocol::{INJECTION_VARIABLE, LIBRARY_NAME, SOCKET_VARIABLE};
 
 use super::args::ConfigArg;
 use super::install_probe;
+use super::output::print_error;
 
 const PRELOAD_VARIABLE: &str = "LD_PRELOAD";
 /// The loader splits its list at these, and has no way to quote them.
@@ -38,7 +39,9 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     // The workload runs, with the probe or without.
     match variable(args.cupti || settings.range.enabled) {
         Ok((name, value)) => _ = command.env(name, value),
-        Err(error) => eprintln!("hopper-exporter: running without the probe: {error:#}"),
+        Err(error) => print_error(&format!(
+            "hopper-exporter: running without the probe: {error:#}"
+        )),
     }
     Err(command.exec()).with_context(|| format!("cannot run {}", args.command[0].display()))
 }

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use crate::kernel::Role;
 use crate::sample::{Health, Source};
 use crate::snapshot::{Device, PodUse, Snapshot};
+pub use crate::terminal::{is_unprintable, printable};
 use crate::view::{KernelSummary, View};
 
 pub const REPLAY: &str = "These values come from a recording, not from a live GPU.";
@@ -154,25 +155,4 @@ pub fn duration(seconds: Option<f64>) -> String {
         Some(seconds) if seconds < 1e-3 => format!("{:.1} µs", seconds * 1e6),
         Some(seconds) => format!("{:.2} ms", seconds * 1e3),
     }
-}
-
-/// Controls would steer a terminal, and direction marks would reorder the text around them.
-pub fn is_unprintable(letter: char) -> bool {
-    letter.is_control()
-        || matches!(letter, '\u{61c}' | '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{2069}')
-}
-
-/// Makes text from a workload or another host fit to show, in at most `limit` characters.
-pub fn printable(text: &str, limit: usize) -> String {
-    let cut = text.chars().nth(limit).is_some();
-    let kept = text.chars().take(limit.saturating_sub(cut.into()));
-    kept.map(|letter| {
-        if is_unprintable(letter) {
-            '\u{fffd}'
-        } else {
-            letter
-        }
-    })
-    .chain(cut.then_some('…'))
-    .collect()
 }

@@ -3,8 +3,9 @@
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::content::{self, is_unprintable};
+use super::content;
 use crate::snapshot::{Device, Snapshot};
+use crate::terminal::escaped;
 use crate::verdict::waterfall;
 
 pub fn of(snapshot: &Snapshot, devices: &[&Device], kernels: usize) -> Value {
@@ -38,13 +39,5 @@ pub fn encode(value: &impl Serialize, one_line: bool) -> serde_json::Result<Stri
     } else {
         serde_json::to_string_pretty(value)
     }?;
-    let mut text = String::with_capacity(plain.len() + 1);
-    for letter in plain.chars().chain(['\n']) {
-        if letter != '\n' && is_unprintable(letter) {
-            text += &format!("\\u{:04x}", u32::from(letter));
-        } else {
-            text.push(letter);
-        }
-    }
-    Ok(text)
+    Ok(escaped(&plain) + "\n")
 }

@@ -13,3 +13,4 @@ mod recordings;
 mod steps;
 mod store;
 mod tenants;
+mod terminal;
