@@ -4,13 +4,14 @@ use std::path::PathBuf;
 
 use anyhow::Context;
 
+use crate::explain::content::duration;
 use crate::ncu::{self, Analysis, AnalyzedKernel, Report};
 use crate::terminal::printable;
 use crate::view::KernelViews;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// The raw or details page from `ncu --csv`
+    /// The raw or details page from `ncu --csv`, or an export from Nsight Compute's window
     #[arg(value_name = "REPORT.csv")]
     report: PathBuf,
     /// CUBLASLT_LOG_LEVEL=2 output for the same calls, which gives the GEMMs their shapes
@@ -73,7 +74,15 @@ const FIRST_COLUMNS: [Column; 9] = [
     }),
 ];
 
-const LAST_COLUMNS: [Column; 5] = [
+const LAST_COLUMNS: [Column; 7] = [
+    ("duration", |k| {
+        k.reported
+            .duration_seconds
+            .map_or(UNKNOWN.into(), |seconds| {
+                format!("({})", duration(Some(seconds)))
+            })
+    }),
+    ("achieved", |k| theirs(k.reported.achieved_occupancy)),
     ("SM", |k| theirs(k.reported.sm_throughput)),
     ("tensor", |k| theirs(k.reported.tensor_active)),
     ("DRAM", |k| theirs(k.reported.dram_bandwidth)),
@@ -98,7 +107,10 @@ fn table(analysis: &Analysis) -> String {
             .into_iter()
             .chain(analysis.kernels.iter().map(cell))
             .collect();
-        if cells[1..].iter().any(|cell| cell != UNKNOWN) {
+        if cells[1..]
+            .iter()
+            .any(|cell| !cell.is_empty() && cell != UNKNOWN)
+        {
             let width = cells
                 .iter()
                 .map(|cell| cell.chars().count())

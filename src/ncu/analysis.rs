@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, HashSet};
 use std::sync::LazyLock;
 
 use hopper_protocol::{DeviceLimits, Kernel, Launch};
-use serde::Serialize;
+use serde::ser::Error as _;
+use serde::{Serialize, Serializer};
+use serde_json::Value;
 
 use super::record::{Quantity, Record, key};
 use super::{Error, Reported, cublas_log, launch, reported, table};
@@ -38,15 +40,30 @@ pub struct Analysis {
 pub struct AnalyzedKernel {
     /// This is the kernel's id in the report.
     pub id: Option<u32>,
-    #[serde(flatten)]
+    /// Here `blocks` and `sms` are 0 where the report lacks them, and in JSON they are null.
+    #[serde(flatten, serialize_with = "with_unknown_counts")]
     pub views: KernelViews,
     pub role: Role,
     pub reported: Reported,
 }
 
+fn with_unknown_counts<S: Serializer>(views: &KernelViews, output: S) -> Result<S::Ok, S::Error> {
+    if views.blocks > 0 && views.sms > 0 {
+        return views.serialize(output);
+    }
+    let mut object = serde_json::to_value(views).map_err(S::Error::custom)?;
+    for count in ["blocks", "sms"] {
+        if object[count] == 0 {
+            object[count] = Value::Null;
+        }
+    }
+    object.serialize(output)
+}
+
 impl Report {
     pub fn parse(text: &str) -> Result<Self, Error> {
         let records = table::records(text, is_wanted)?;
+        check_end(&records)?;
         let kernels: Vec<_> = records
             .iter()
             .map(launch::kernel)
@@ -181,6 +198,20 @@ impl Entry {
             barriers: launch::barriers(record)?,
             reported: Reported::of(record)?,
         })
+    }
+}
+
+/// A details page that is cut off between two rows shows only by its last kernel, which lacks the
+/// launch statistics. That is no sign where the kernel before it lacks them too.
+fn check_end(records: &[Record]) -> Result<(), Error> {
+    let Some((last, earlier)) = records.split_last() else {
+        return Ok(());
+    };
+    let is_expected =
+        last.has_sections && earlier.last().and_then(launch::missing_resource).is_none();
+    match launch::missing_resource(last) {
+        Some(names) if is_expected => Err(last.missing(names)),
+        _ => Ok(()),
     }
 }
 

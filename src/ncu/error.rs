@@ -3,6 +3,11 @@
 /// A report or a log may be this large.
 pub const MAX_FILE_BYTES: u64 = 256 << 20;
 
+/// A report may have this many kernels, values that `analyze` uses, and columns.
+pub(super) const MAX_KERNELS: usize = 100_000;
+pub(super) const MAX_VALUES: usize = 3_000_000;
+pub(super) const MAX_COLUMNS: usize = 100_000;
+
 const EXPORT: &str = "ncu --import REPORT.ncu-rep --csv --page raw";
 
 #[derive(Debug, thiserror::Error)]
@@ -94,6 +99,14 @@ pub enum Error {
         line: u64,
         kernel: String,
         kernel_line: u64,
+    },
+    #[error("line {line}: this is {form}, which cannot be read; export with `{EXPORT}`")]
+    Form { line: u64, form: &'static str },
+    #[error("line {line}: the report passes the limit of {limit} {things}; export fewer kernels")]
+    TooMany {
+        line: u64,
+        limit: usize,
+        things: &'static str,
     },
 }
 

@@ -4,6 +4,7 @@
 mod analysis;
 mod cublas_log;
 mod error;
+mod form;
 mod launch;
 mod number;
 mod record;

@@ -21,6 +21,8 @@ pub struct Record {
     /// The cells are indexed by [`key`].
     pub cells: HashMap<Rc<str>, Cell>,
     pub marks: Marks,
+    /// It is from a details page of whole sections, and not of metrics chosen with `--metrics`.
+    pub has_sections: bool,
 }
 
 /// Names match whatever their case and the space around them.
@@ -39,6 +41,15 @@ pub enum Quantity {
 }
 
 impl Record {
+    pub fn new(line: u64) -> Self {
+        Self {
+            line,
+            cells: HashMap::new(),
+            marks: Marks::default(),
+            has_sections: false,
+        }
+    }
+
     /// Returns the first of these that has a value.
     fn cell<'a>(&self, names: &[&'a str]) -> Option<(&'a str, &Cell)> {
         let has_value = |cell: &&Cell| {
@@ -69,8 +80,10 @@ impl Record {
                 unit: cell.unit.to_string(),
             });
         };
-        // `--print-metric-instances` puts the instances in brackets after the total.
-        let readings = Readings::of(cell.text.split(" (").next().unwrap_or_default());
+        // `--print-metric-instances` puts the instances in brackets after the total, and the
+        // window puts their count in braces.
+        let total = cell.text.split(['(', '{']).next().unwrap_or_default();
+        let readings = Readings::of(total.trim_end());
         if !readings.is_number() {
             return Err(self.invalid(names, "a number"));
         }
@@ -100,10 +113,6 @@ impl Record {
             }
             value => Ok(value.map(|value| value as u32)),
         }
-    }
-
-    pub fn required(&self, names: Names, quantity: Quantity) -> Result<u32, Error> {
-        self.whole(names, quantity)?.ok_or(self.missing(names))
     }
 
     pub fn missing(&self, names: Names) -> Error {

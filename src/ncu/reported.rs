@@ -35,6 +35,7 @@ const DURATION: Names = &[
 const SM: Names = &[
     "sm__throughput.avg.pct_of_peak_sustained_elapsed",
     "Compute (SM) Throughput",
+    "SM [%]",
 ];
 const TENSOR: Names = &[
     "sm__pipe_tensor_cycles_active.avg.pct_of_peak_sustained_elapsed",
@@ -44,6 +45,7 @@ const DRAM: Names = &[
     "dram__throughput.avg.pct_of_peak_sustained_elapsed",
     "gpu__dram_throughput.avg.pct_of_peak_sustained_elapsed",
     "DRAM Throughput",
+    "SOL DRAM",
 ];
 const L2_HIT: Names = &["lts__t_sector_hit_rate.pct", "L2 Hit Rate"];
 const CYCLES_PER_ISSUE: Names = &["smsp__average_warp_latency_per_inst_issued.ratio"];
@@ -56,6 +58,9 @@ const STALL_CYCLES: Pattern = (
     "smsp__average_warps_issue_stalled_",
     "_per_issue_active.ratio",
 );
+
+/// No real metric has a longer name, and each kernel would hold a copy of it.
+const MAX_NAME_BYTES: usize = 128;
 
 pub fn names() -> impl Iterator<Item = Names> {
     [
@@ -74,9 +79,10 @@ pub fn names() -> impl Iterator<Item = Names> {
 }
 
 pub fn is_in_a_set(key: &str) -> bool {
-    [OPERATIONS, STALL_SHARE, STALL_CYCLES]
-        .into_iter()
-        .any(|pattern| middle(key, pattern).is_some())
+    key.len() <= MAX_NAME_BYTES
+        && [OPERATIONS, STALL_SHARE, STALL_CYCLES]
+            .into_iter()
+            .any(|pattern| middle(key, pattern).is_some())
 }
 
 /// Ratios run from 0 to 1. What the report lacks is `None`.

@@ -7,9 +7,13 @@ use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
 use super::{Error, MAX_FILE_BYTES};
 use crate::file::read_at_most;
 
-const BINARIES: [(&[u8], &str); 3] = [
+const BINARIES: [(&[u8], &str); 4] = [
     (b"NVR\0", "Nsight Compute's own report file"),
     (b"PK\x03\x04", "a workbook or a zip archive"),
+    (
+        b"SQLite format 3\0",
+        "an SQLite database, such as Nsight Systems exports",
+    ),
     (b"\x1f\x8b", "a gzip archive"),
 ];
 

@@ -1,6 +1,9 @@
 //! These tests cover `analyze` on Nsight Compute captures from an H200, as exported and as people
 //! save them again.
 
+mod forms;
+mod size;
+
 use hopper_exporter::ncu::{self, Analysis, Report};
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
@@ -285,10 +288,6 @@ fn a_bad_report_names_the_cause() {
             (column != name).then(|| field.into())
         })
     };
-    assert_fails(
-        analyze(without("launch__registers_per_thread"), None),
-        &["line 3", "launch__registers_per_thread"],
-    );
     assert_fails(analyze(without("Kernel Name"), None), &["Kernel Name"]);
     let no_units: String = raw
         .split_inclusive('\n')
