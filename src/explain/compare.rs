@@ -1,6 +1,6 @@
 //! This module sets two snapshots side by side, for judging an upgrade.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 use strum::IntoEnumIterator;
@@ -74,10 +74,22 @@ impl Comparison {
     /// Devices pair by index and instance. A lone device on each side pairs whatever its index.
     pub fn of(before: &[&Device], after: &[&Device]) -> Self {
         let lone = before.len() == 1 && after.len() == 1;
-        let partner = |one: &Device, others: &[&Device]| {
-            others
-                .iter()
-                .position(|other| lone || key(other) == key(one))
+        let places = |side: &[&Device]| -> BTreeMap<String, usize> {
+            // Of two devices with one key, the first stands.
+            side.iter()
+                .enumerate()
+                .rev()
+                .map(|(place, device)| (key(device), place))
+                .collect()
+        };
+        let places_before = places(before);
+        let places_after = places(after);
+        let partner = |one: &Device, others: &BTreeMap<String, usize>| {
+            if lone {
+                Some(0)
+            } else {
+                others.get(&key(one)).copied()
+            }
         };
         let alone = |side: &[&Device], others| {
             side.iter()
@@ -88,13 +100,13 @@ impl Comparison {
         let pair = |&before: &&Device| {
             Some(Pair::of(Sides {
                 before,
-                after: after[partner(before, after)?],
+                after: after[partner(before, &places_after)?],
             }))
         };
         Self {
             gpus: before.iter().filter_map(pair).collect(),
-            only_before: alone(before, after),
-            only_after: alone(after, before),
+            only_before: alone(before, &places_after),
+            only_after: alone(after, &places_before),
         }
     }
 

@@ -8,12 +8,16 @@ use flate2::bufread::MultiGzDecoder;
 use serde::Deserialize;
 
 use super::header::{FORMAT, Header, VERSION};
-use crate::sample::{Periods, Sample};
+use crate::sample::{Event, Periods, Sample};
 
 /// A probe's largest message and a role window's counters fit several times.
 const MAX_LINE_BYTES: u64 = 16 << 20;
 /// This limit of three years keeps times and periods in the range of a `Duration`.
 const MAX_SECONDS: f64 = 1e8;
+/// No node has this many GPUs and MIG instances, or containers that hold them. Each costs time in
+/// every snapshot.
+const MAX_DEVICES: usize = 1024;
+const MAX_HOLDERS: usize = 8192;
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
@@ -114,7 +118,10 @@ impl Reader {
                 Ok(sample) if sample.at.abs() > MAX_SECONDS => {
                     return Err(at_line(&"its time is out of range"));
                 }
-                Ok(sample) => return Ok(Some(self.place(sample))),
+                Ok(sample) => {
+                    check_size(&sample.event).map_err(|reason| at_line(&reason))?;
+                    return Ok(Some(self.place(sample)));
+                }
                 Err(error) if error.is_eof() && end != LineEnd::Newline => {
                     self.warn_of_cut();
                     return Ok(None);
@@ -201,6 +208,26 @@ impl PinnedFile {
                 problem: error.into(),
             }),
         }
+    }
+}
+
+fn check_size(event: &Event) -> Result<(), String> {
+    match event {
+        Event::Inventory { gpus }
+            if gpus
+                .iter()
+                .map(|gpu| 1 + gpu.instances.len())
+                .sum::<usize>()
+                > MAX_DEVICES =>
+        {
+            Err(format!(
+                "it lists more than {MAX_DEVICES} GPUs and MIG instances"
+            ))
+        }
+        Event::Pods { holders } if holders.len() > MAX_HOLDERS => {
+            Err(format!("it lists more than {MAX_HOLDERS} holders"))
+        }
+        _ => Ok(()),
     }
 }
 

@@ -1,11 +1,11 @@
 //! This module summarizes a whole recording as one snapshot.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use super::{Reader, RecordingError};
 use crate::kernel::Role;
-use crate::sample::{DeviceId, Event, Field, Health, Source};
+use crate::sample::{DeviceId, Event, Field, Gpu, Health, Source};
 use crate::snapshot::{Device, PodUse, Snapshot};
 use crate::store::Store;
 use crate::view::{KernelSummary, Mean, View, of_steps, of_trace};
@@ -21,23 +21,26 @@ pub fn summarize(path: &Path) -> Result<Snapshot, RecordingError> {
     let periods = reader.periods();
     let mut store = Store::new(periods, true);
     let mut history = History::default();
-    let mut read_this_round = HashSet::new();
+    let mut read_this_round = BTreeSet::new();
+    // A round looks only at the devices that its samples name, so its cost follows its size.
+    let mut named_this_round = BTreeSet::new();
     let mut end = 0.0;
     for sample in reader {
         let sample = sample?;
         match &sample.event {
             Event::Reading(reading) if !read_this_round.insert(reading.device.clone()) => {
-                history.observe(store.snapshot(end));
+                let named = std::mem::take(&mut named_this_round);
+                history.observe(named.iter().filter_map(|id| store.device(id, end)));
                 read_this_round.retain(|device| *device == reading.device);
             }
-            Event::Trace { from, window } => {
+            Event::Trace { from, window } if store.has_device(&from.device) => {
                 history
                     .0
                     .entry(from.device.clone())
                     .or_default()
                     .add_kernels(of_trace(window).kernels);
             }
-            Event::Steps { from, report } => {
+            Event::Steps { from, report } if store.has_device(&from.device) => {
                 history
                     .0
                     .entry(from.device.clone())
@@ -47,13 +50,22 @@ pub fn summarize(path: &Path) -> Result<Snapshot, RecordingError> {
             _ => {}
         }
         store.apply(&sample);
+        if matches!(sample.event, Event::Inventory { .. }) {
+            history.0.retain(|id, _| store.has_device(id));
+            named_this_round.retain(|id| store.has_device(id));
+        }
+        named_this_round.extend(
+            devices_named(&sample.event)
+                .into_iter()
+                .filter(|id| store.has_device(id)),
+        );
         end = sample.at;
     }
     let mut snapshot = Snapshot {
         paused: false,
         ..store.snapshot(end)
     };
-    history.observe(snapshot.clone());
+    history.observe(snapshot.gpus.iter().cloned());
     for device in &mut snapshot.gpus {
         history
             .0
@@ -64,14 +76,30 @@ pub fn summarize(path: &Path) -> Result<Snapshot, RecordingError> {
     Ok(snapshot)
 }
 
+fn devices_named(event: &Event) -> Vec<DeviceId> {
+    match event {
+        Event::Inventory { gpus } => gpus.iter().flat_map(Gpu::devices).collect(),
+        Event::Reading(reading) => vec![reading.device.clone()],
+        Event::Counters(window) => vec![DeviceId::gpu(&window.uuid)],
+        Event::Trace { from, .. } | Event::Steps { from, .. } | Event::Range { from, .. } => {
+            vec![from.device.clone()]
+        }
+        Event::RoleCounters { device, .. } => vec![device.clone()],
+        Event::Pods { holders } => holders.iter().map(|holder| holder.device.clone()).collect(),
+        Event::Status { device, .. } => device.iter().cloned().collect(),
+        Event::Xid { .. }
+        | Event::ProbeGone { .. }
+        | Event::Rejected { .. }
+        | Event::Paused { .. } => Vec::new(),
+    }
+}
+
 #[derive(Default)]
 struct History(BTreeMap<DeviceId, DeviceHistory>);
 
 impl History {
-    fn observe(&mut self, snapshot: Snapshot) {
-        let present: HashSet<_> = snapshot.gpus.iter().map(Device::id).collect();
-        self.0.retain(|id, _| present.contains(id));
-        for device in snapshot.gpus {
+    fn observe(&mut self, devices: impl Iterator<Item = Device>) {
+        for device in devices {
             self.0.entry(device.id()).or_default().observe(device);
         }
     }

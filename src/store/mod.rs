@@ -139,6 +139,17 @@ impl Store {
         }
     }
 
+    pub(crate) fn has_device(&self, id: &DeviceId) -> bool {
+        self.devices.contains_key(id)
+    }
+
+    /// Returns one device as a snapshot has it, without the cost of the others.
+    pub(crate) fn device(&self, id: &DeviceId, now: f64) -> Option<Device> {
+        let holders = self.holders.get(now).map_or(&[][..], Vec::as_slice);
+        let gpu = self.gpus.iter().find(|gpu| gpu.uuid == id.uuid)?;
+        self.device_of(gpu, id, holders, now)
+    }
+
     /// Returns when a snapshot next changes without a sample. Role and range values, which stand
     /// for minutes, are left to the snapshots that come anyway.
     pub fn next_expiry(&self, now: f64) -> Option<f64> {
@@ -155,23 +166,26 @@ impl Store {
         holders: &'a [Holder],
         now: f64,
     ) -> impl Iterator<Item = Device> + 'a {
-        gpu.devices().filter_map(move |id| {
-            let state = self.devices.get(&id)?;
-            let mut device = state.snapshot(&id, holders, now);
-            device.gpu = gpu.clone();
-            device.instance = gpu
-                .instances
-                .iter()
-                .find(|instance| Some(instance.id) == id.instance)
-                .cloned();
-            device.sources = self
-                .statuses
-                .iter()
-                .map(|(&source, node)| (source, self.health(source, node, state, now)))
-                .collect();
-            device.verdict = crate::verdict::judge(&device);
-            Some(device)
-        })
+        gpu.devices()
+            .filter_map(move |id| self.device_of(gpu, &id, holders, now))
+    }
+
+    fn device_of(&self, gpu: &Gpu, id: &DeviceId, holders: &[Holder], now: f64) -> Option<Device> {
+        let state = self.devices.get(id)?;
+        let mut device = state.snapshot(id, holders, now);
+        device.gpu = gpu.clone();
+        device.instance = gpu
+            .instances
+            .iter()
+            .find(|instance| Some(instance.id) == id.instance)
+            .cloned();
+        device.sources = self
+            .statuses
+            .iter()
+            .map(|(&source, node)| (source, self.health(source, node, state, now)))
+            .collect();
+        device.verdict = crate::verdict::judge(&device);
+        Some(device)
     }
 
     fn health(&self, source: Source, node: &Health, state: &DeviceState, now: f64) -> Health {

@@ -173,3 +173,34 @@ fn a_cut_off_recording_comes_with_a_warning() {
     // A crash leaves whole lines in a stream with no end.
     assert!(warning(&packed[..flushed]).contains("cut off in line 5"));
 }
+
+fn inventory(count: u32) -> Value {
+    let gpus: Vec<_> = (0..count)
+        .map(|index| json!({ "index": index, "uuid": format!("GPU-{index}") }))
+        .collect();
+    json!({ "inventory": { "gpus": gpus } })
+}
+
+/// A look at every GPU for each reading would take many minutes, and pass the cap on CPU time.
+#[test]
+fn a_reading_does_not_pay_for_the_other_gpus() {
+    let readings = (0..20_000).map(|second| reading(json!({ "sm_active": second % 2 })));
+    let file = recording([inventory(1024)].into_iter().chain(readings));
+    let output = std::process::Command::new("sh")
+        .args(["-c", "ulimit -t 30; exec \"$0\" explain \"$1\" --json"])
+        .arg(harness::command().get_program())
+        .arg(file.path())
+        .output()
+        .unwrap();
+    let report: Value = serde_json::from_slice(&output.stdout).unwrap();
+    assert_eq!(report["gpus"][0]["views"]["sm_active"], 0.5);
+    assert_eq!(report["gpus"][1023]["up"], false);
+}
+
+#[test]
+fn a_recording_of_too_many_gpus_is_refused() {
+    let file = recording([inventory(1025)]);
+    assert!(
+        error(&[file.path().to_str().unwrap()]).contains("line 3: it lists more than 1024 GPUs")
+    );
+}
