@@ -56,6 +56,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     })?;
     read_back(&args.output).context("the recording does not open")?;
     tracing::info!("saved {}", args.output.display());
+    daemon::flush_log();
     Ok(())
 }
 

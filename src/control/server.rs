@@ -11,14 +11,15 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufRea
 use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::watch;
 use tokio::task::spawn_blocking;
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::Command;
 use crate::daemon::{Live, Taps};
 use crate::export::Latest;
 use crate::recording::Header;
 use crate::sample::{DeviceId, Event, Health, Periods, Sample};
-use crate::source::{Context, Sources, socket};
+use crate::source::socket::{self, Binding};
+use crate::source::{Context, Sources, vital};
 
 const MAX_COMMAND_BYTES: u64 = 4096;
 const MAX_PAUSE: Duration = Duration::from_secs(86_400);
@@ -40,36 +41,50 @@ pub fn serve(live: &Live) {
         taps: live.taps.clone(),
         paused_until: watch::Sender::new(None),
     });
-    tokio::spawn(Arc::clone(&controls).expire_pauses());
+    tokio::spawn(vital::task(Arc::clone(&controls).expire_pauses()));
     let path = live.context.settings.control_socket.clone();
-    let mut listening = listen(&path).inspect_err(|error| {
-        tracing::warn!(%error, "pause, resume and range do not work until it can listen on {}", path.display());
-    });
-    tokio::spawn(async move {
+    let mut listening = listen(&path).inspect_err(|error| warn(error, &path));
+    tokio::spawn(vital::task(async move {
         loop {
-            match &listening {
-                Ok(listener) => match listener.accept().await {
-                    Ok((stream, _)) => drop(tokio::spawn(
-                        Arc::clone(&controls).handle_connection(stream),
-                    )),
-                    Err(_) => sleep(socket::RETRY).await,
-                },
+            listening = match listening {
+                Ok((listener, binding)) => {
+                    controls.accept(listener, binding).await;
+                    listen(&path).inspect_err(|error| warn(error, &path))
+                }
                 Err(_) => {
                     sleep(socket::RETRY).await;
-                    listening = listen(&path);
+                    listen(&path)
                 }
             }
         }
-    });
+    }));
 }
 
-fn listen(path: &Path) -> io::Result<UnixListener> {
+fn listen(path: &Path) -> io::Result<(UnixListener, Binding)> {
     let listener = socket::listen(path, 0o600)?;
     listener.set_nonblocking(true)?;
-    UnixListener::from_std(listener)
+    Ok((UnixListener::from_std(listener)?, Binding::of(path)))
+}
+
+fn warn(error: &io::Error, path: &Path) {
+    let path = path.display();
+    tracing::warn!(%error, "pause, resume and range do not work until it can listen on {path}");
 }
 
 impl Controls {
+    /// Returns when the socket's file is gone.
+    async fn accept(self: &Arc<Self>, listener: UnixListener, binding: Binding) {
+        while !binding.is_lost() {
+            match timeout(socket::RETRY, listener.accept()).await {
+                Ok(Ok((stream, _))) => {
+                    tokio::spawn(Arc::clone(self).handle_connection(stream));
+                }
+                Ok(Err(_)) => sleep(socket::RETRY).await,
+                Err(_) => {}
+            }
+        }
+    }
+
     async fn handle_connection(self: Arc<Self>, mut stream: UnixStream) -> io::Result<()> {
         // The socket has the umask's mode for a moment, before its own is set.
         if ![0, rustix::process::geteuid().as_raw()].contains(&stream.peer_cred()?.uid()) {

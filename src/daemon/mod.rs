@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context as _;
-pub use logging::start_logging;
+pub use logging::{flush_log, start_logging};
 pub use store_thread::Taps;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
@@ -16,7 +16,7 @@ use crate::export::Latest;
 use crate::export::http::Server;
 use crate::sample::{Periods, Sample};
 use crate::settings::Settings;
-use crate::source::{self, Context, Sources};
+use crate::source::{self, Context, Sources, vital};
 use crate::store::Store;
 
 /// A driver call can hang for good, and must not keep the daemon from ending.
@@ -29,6 +29,7 @@ pub fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Res
         .build()?;
     let result = runtime.block_on(work);
     runtime.shutdown_background();
+    flush_log();
     result
 }
 
@@ -46,7 +47,7 @@ pub fn stop_signal() -> anyhow::Result<impl Future<Output = ()>> {
 
 pub fn serve(server: Server, latest: &Latest) {
     tracing::info!(address = %server.address(), "listening");
-    tokio::spawn(server.run(latest.clone()));
+    tokio::spawn(vital::task(server.run(latest.clone())));
 }
 
 /// Starts a store that a recording feeds.

@@ -9,7 +9,7 @@ use tokio::time::{Instant, timeout_at};
 use crate::export::Latest;
 use crate::sample::{InitialState, Sample};
 use crate::settings::Settings;
-use crate::source::Context;
+use crate::source::{Context, vital};
 use crate::store::Store;
 
 /// The samples of a round come close together. One snapshot covers those within this time.
@@ -81,7 +81,7 @@ pub fn start(
     let heartbeat = settings.interval * 2;
     std::thread::Builder::new()
         .name("store".into())
-        .spawn(move || runtime.block_on(store_thread.run(heartbeat)))?;
+        .spawn(move || runtime.block_on(vital::task(store_thread.run(heartbeat))))?;
     Ok(latest)
 }
 
@@ -130,6 +130,8 @@ impl StoreThread {
     /// Returns the time until a live value expires.
     fn publish(&self) -> Option<Duration> {
         let live = self.live.as_ref().map(Context::now);
+        self.latest
+            .set_needs_restart(self.live.as_ref().and_then(Context::needs_restart));
         self.latest
             .publish(self.store.snapshot(live.unwrap_or(self.last_at)));
         let expiry = self.store.next_expiry(live?)? - live?;

@@ -1,25 +1,32 @@
 //! This module holds the last snapshot: all that a scrape touches.
 
-use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use tokio::sync::watch;
+use tokio::time::Instant;
 
 use super::{compat, metrics};
 use crate::settings::Settings;
 use crate::snapshot::Snapshot;
+use crate::snapshot::nri::Nri;
 
 #[derive(Clone)]
 pub struct Latest {
     published: watch::Sender<Published>,
+    nri: watch::Sender<Option<Nri>>,
+    needs_restart: watch::Sender<Option<&'static str>>,
     /// dcgm-exporter's series carry this label. It is `None` without them.
     hostname: Option<Arc<str>>,
+    stale_after: Duration,
     stuck_after: Duration,
 }
 
 struct Published {
     snapshot: Arc<Snapshot>,
     at: Instant,
+    /// This is served in the snapshot's place once that is too old.
+    stale: OnceLock<Arc<Snapshot>>,
 }
 
 impl Published {
@@ -27,6 +34,7 @@ impl Published {
         Self {
             snapshot: Arc::new(snapshot),
             at: Instant::now(),
+            stale: OnceLock::new(),
         }
     }
 }
@@ -44,24 +52,55 @@ impl Latest {
             .node_name
             .clone()
             .unwrap_or_else(own_name);
+        // The store publishes at least every second interval.
+        let overdue = settings.interval * 3;
         Self {
             published: watch::Sender::new(Published::new(first)),
+            nri: watch::Sender::new(None),
+            needs_restart: watch::Sender::new(None),
             hostname: settings.compat.dcgm_names.then(|| hostname.into()),
-            stuck_after: (settings.interval * 3).max(Duration::from_secs(30)),
+            stale_after: overdue.max(Duration::from_secs(5)),
+            stuck_after: overdue.max(Duration::from_secs(30)),
         }
     }
 
-    pub fn publish(&self, snapshot: Snapshot) {
+    pub fn publish(&self, mut snapshot: Snapshot) {
+        snapshot.nri.clone_from(&self.nri.borrow());
         self.published.send_replace(Published::new(snapshot));
     }
 
-    pub fn snapshot(&self) -> Arc<Snapshot> {
-        Arc::clone(&self.published.borrow().snapshot)
+    /// Each later snapshot carries this state of the NRI plugin.
+    pub fn set_nri(&self, nri: Nri) {
+        self.nri.send_replace(Some(nri));
     }
 
-    /// Snapshots keep coming. No GPU or source is needed for that.
+    /// Takes the fault that only a restart can mend, if there is one.
+    pub(crate) fn set_needs_restart(&self, fault: Option<&'static str>) {
+        self.needs_restart.send_replace(fault);
+    }
+
+    /// A snapshot that is too old comes back marked as stale, and without its values.
+    pub fn snapshot(&self) -> Arc<Snapshot> {
+        let published = self.published.borrow();
+        Arc::clone(if published.at.elapsed() < self.stale_after {
+            &published.snapshot
+        } else {
+            published
+                .stale
+                .get_or_init(|| Arc::new(published.snapshot.to_stale()))
+        })
+    }
+
+    /// Snapshots keep coming, and no restart is needed. It takes no GPU or source to be live.
     pub fn is_live(&self) -> bool {
-        self.published.borrow().at.elapsed() < self.stuck_after
+        self.why_not_live().is_none()
+    }
+
+    pub(crate) fn why_not_live(&self) -> Option<&'static str> {
+        let stuck = self.published.borrow().at.elapsed() >= self.stuck_after;
+        stuck
+            .then_some("snapshots have stopped")
+            .or(*self.needs_restart.borrow())
     }
 
     /// A GPU is being read, or the daemon was told not to read any.

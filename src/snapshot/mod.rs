@@ -1,6 +1,7 @@
 //! A snapshot is everything the daemon knows at one moment. Each export renders this and nothing
 //! else; the JSON report is this, serialized.
 
+pub mod nri;
 mod verdict;
 
 use std::collections::BTreeMap;
@@ -27,6 +28,40 @@ pub struct Snapshot {
     pub gpus: Vec<Device>,
     /// This holds input dropped since the start.
     pub rejected: BTreeMap<Source, BTreeMap<Rejection, u64>>,
+    /// This is absent unless the daemon acts as an NRI plugin.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub nri: Option<nri::Nri>,
+    /// Snapshots have stopped coming, so this one names the devices and holds no value.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub stale: bool,
+}
+
+impl Snapshot {
+    /// Returns what is still true of this snapshot once it is too old.
+    pub(crate) fn to_stale(&self) -> Self {
+        let health = Health::broken(
+            "the daemon's last snapshot is too old to serve",
+            "check the daemon's CPU and memory limits, and restart it if this lasts",
+        );
+        let broken = |sources: &BTreeMap<Source, Health>| {
+            let each = sources.keys().map(|&source| (source, health.clone()));
+            each.collect()
+        };
+        let bare = |device: &Device| Device {
+            gpu: device.gpu.clone(),
+            instance: device.instance.clone(),
+            sources: broken(&device.sources),
+            ..Device::default()
+        };
+        Self {
+            version: self.version.clone(),
+            replay: self.replay,
+            sources: broken(&self.sources),
+            gpus: self.gpus.iter().map(bare).collect(),
+            stale: true,
+            ..Self::default()
+        }
+    }
 }
 
 /// A device is a GPU or a MIG instance. What is stale or unknown is absent; totals run since the

@@ -1,18 +1,19 @@
 //! This module holds what every source is given: the settings, the gate, the way to the store, and
 //! the node's GPUs.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
-use tokio::sync::mpsc;
+use tokio::sync::{Semaphore, mpsc};
 
 use super::Gate;
-use crate::sample::{DeviceId, Event, Field, Gpu, Health, Rejection, Sample, Source};
+use crate::sample::{DeviceId, Event, Field, Gpu, Health, Holder, Rejection, Sample, Source};
 use crate::settings::Settings;
 
-/// The queue has room for several rounds of a node with 56 MIG instances.
-const QUEUE_CAPACITY: usize = 1024;
+/// This is several rounds of a node with 56 MIG instances. Past it the queue takes only what would
+/// not be sent again.
+const MAX_QUEUED: usize = 1024;
 
 #[derive(Clone)]
 pub struct Context {
@@ -28,6 +29,8 @@ pub struct Context {
 struct Node {
     gpus: Vec<Gpu>,
     uses: HashMap<DeviceId, DeviceUsage>,
+    holders: Vec<Holder>,
+    needs_restart: BTreeMap<Source, &'static str>,
 }
 
 /// The usage comes from a device's last reading.
@@ -36,9 +39,32 @@ struct DeviceUsage {
     sm_active: Option<f64>,
 }
 
+impl Node {
+    fn note(&mut self, event: &Event) {
+        match event {
+            Event::Inventory { gpus } => {
+                self.gpus.clone_from(gpus);
+                self.uses.retain(|device, _| {
+                    gpus.iter()
+                        .flat_map(Gpu::devices)
+                        .any(|known| known == *device)
+                });
+            }
+            Event::Reading(reading) => {
+                let pids = reading.pids.clone().unwrap_or_default();
+                let sm_active = reading.values.get(&Field::SmActive).copied();
+                self.uses
+                    .insert(reading.device.clone(), DeviceUsage { pids, sm_active });
+            }
+            Event::Pods { holders } => self.holders.clone_from(holders),
+            _ => {}
+        }
+    }
+}
+
 impl Context {
     pub fn new(settings: Arc<Settings>) -> (Self, mpsc::Receiver<Sample>) {
-        let (samples, receiver) = mpsc::channel(QUEUE_CAPACITY);
+        let (samples, receiver) = mpsc::channel(Semaphore::MAX_PERMITS);
         (
             Self {
                 settings,
@@ -51,33 +77,34 @@ impl Context {
         )
     }
 
-    /// This never blocks, so it serves threads and tasks alike.
+    /// This never blocks, so it serves threads and tasks alike. While the store is behind,
+    /// measurements are dropped. A change of state never is.
     pub fn send(&self, event: Event) {
-        match &event {
-            Event::Inventory { gpus } => {
-                let mut node = self.node();
-                node.gpus.clone_from(gpus);
-                node.uses.retain(|device, _| {
-                    gpus.iter()
-                        .flat_map(Gpu::devices)
-                        .any(|known| known == *device)
-                });
-            }
-            Event::Reading(reading) => {
-                let pids = reading.pids.clone().unwrap_or_default();
-                let sm_active = reading.values.get(&Field::SmActive).copied();
-                self.node()
-                    .uses
-                    .insert(reading.device.clone(), DeviceUsage { pids, sm_active });
-            }
-            _ => {}
+        let must_arrive = match &event {
+            Event::Inventory { .. }
+            | Event::Status { .. }
+            | Event::Paused { .. }
+            | Event::Xid { .. }
+            | Event::ProbeGone { .. } => true,
+            Event::Pods { holders } => *holders != self.node().holders,
+            Event::Reading(_)
+            | Event::Counters(_)
+            | Event::Trace { .. }
+            | Event::Steps { .. }
+            | Event::Range { .. }
+            | Event::RoleCounters { .. }
+            | Event::Rejected { .. } => false,
+        };
+        self.node().note(&event);
+        let queued = self.samples.max_capacity() - self.samples.capacity();
+        if queued >= MAX_QUEUED && !must_arrive {
+            return tracing::warn!("a sample was dropped: the store is behind");
         }
-        if let Err(mpsc::error::TrySendError::Full(_)) = self.samples.try_send(Sample {
+        // This fails only when the store is gone.
+        let _ = self.samples.try_send(Sample {
             at: self.now(),
             event,
-        }) {
-            tracing::warn!("a sample was dropped: the store is behind");
-        }
+        });
     }
 
     /// A status stands until the next. The store logs changes, so repeating one costs nothing.
@@ -114,6 +141,18 @@ impl Context {
     /// Returns the SM activity at the device's last reading.
     pub fn sm_active(&self, device: &DeviceId) -> Option<f64> {
         self.node().uses.get(device)?.sm_active
+    }
+
+    /// Says that a source has a fault that only a restart can mend, or no longer has.
+    pub(crate) fn set_needs_restart(&self, source: Source, fault: Option<&'static str>) {
+        let mut node = self.node();
+        node.needs_restart.remove(&source);
+        node.needs_restart
+            .extend(fault.map(|fault| (source, fault)));
+    }
+
+    pub(crate) fn needs_restart(&self) -> Option<&'static str> {
+        self.node().needs_restart.values().next().copied()
     }
 
     fn node(&self) -> MutexGuard<'_, Node> {

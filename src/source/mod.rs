@@ -12,6 +12,7 @@ pub mod nvml;
 pub mod probe;
 pub mod range;
 pub mod socket;
+pub(crate) mod vital;
 
 pub use context::Context;
 pub use gate::{Gate, Hold};

@@ -4,10 +4,10 @@ use std::thread;
 
 use hopper_protocol::Request;
 
-use super::Context;
 use super::counters::Lease;
 use super::jitter::jittered;
 use super::probe::Probes;
+use super::{Context, vital};
 use crate::sample::range::sets;
 use crate::sample::{DeviceId, Gpu, Health, Source};
 
@@ -35,7 +35,7 @@ pub fn start(context: Context, probes: Probes, lease: Lease) -> Range {
     let scheduled = range.clone();
     let period = range.context.settings.range.period;
     if !period.is_zero() {
-        thread::spawn(move || {
+        vital::spawn("range", move || {
             loop {
                 thread::sleep(jittered(period));
                 scheduled.run();

@@ -2,12 +2,13 @@
 
 use std::fs::{self, Permissions};
 use std::io::{self, ErrorKind};
-use std::os::unix::fs::{FileTypeExt, PermissionsExt};
+use std::os::unix::fs::{FileTypeExt, MetadataExt, PermissionsExt};
 use std::os::unix::net::{UnixListener, UnixStream};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-/// The daemon waits this long after a failure to listen or accept.
+/// The daemon waits this long after a failure to listen or accept, and between checks that its
+/// socket is still there.
 pub const RETRY: Duration = Duration::from_secs(2);
 
 pub fn listen(path: &Path, mode: u32) -> io::Result<UnixListener> {
@@ -32,4 +33,36 @@ pub fn listen(path: &Path, mode: u32) -> io::Result<UnixListener> {
     let listener = UnixListener::bind(path)?;
     fs::set_permissions(path, Permissions::from_mode(mode))?;
     Ok(listener)
+}
+
+/// This struct remembers which file a socket was bound to. A listener is not told when that file is
+/// deleted, and just gets no more clients.
+pub(crate) struct Binding {
+    path: PathBuf,
+    file: Option<(u64, u64)>,
+}
+
+impl Binding {
+    /// Call this right after [`listen`].
+    pub fn of(path: &Path) -> Self {
+        Self {
+            path: path.into(),
+            file: file_at(path),
+        }
+    }
+
+    /// Logs a warning if the file is gone or replaced.
+    pub fn is_lost(&self) -> bool {
+        let lost = self.file.is_none() || file_at(&self.path) != self.file;
+        if lost {
+            let path = self.path.display();
+            tracing::warn!("the socket {path} was deleted, and is made again");
+        }
+        lost
+    }
+}
+
+fn file_at(path: &Path) -> Option<(u64, u64)> {
+    let found = fs::symlink_metadata(path).ok()?;
+    Some((found.dev(), found.ino()))
 }

@@ -136,6 +136,7 @@ impl Store {
             sources,
             gpus,
             rejected: self.rejected.clone(),
+            ..Snapshot::default()
         }
     }
 

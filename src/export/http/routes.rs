@@ -31,11 +31,13 @@ pub fn router(latest: Latest, stats: Stats) -> Router {
         .route("/report.json", get(report))
         .route(
             "/healthz",
-            get(async |site: Shared| health(site.latest.is_live(), "snapshots have stopped\n")),
+            get(async |site: Shared| health(site.latest.why_not_live())),
         )
         .route(
             "/readyz",
-            get(async |site: Shared| health(site.latest.is_ready(), "no GPU is being read\n")),
+            get(async |site: Shared| {
+                health((!site.latest.is_ready()).then_some("no GPU is being read"))
+            }),
         )
         .fallback((
             StatusCode::NOT_FOUND,
@@ -80,10 +82,9 @@ async fn status_page(site: Shared, uri: Uri) -> impl IntoResponse {
     )
 }
 
-fn health(healthy: bool, otherwise: &'static str) -> (StatusCode, &'static str) {
-    if healthy {
-        (StatusCode::OK, "ok\n")
-    } else {
-        (StatusCode::SERVICE_UNAVAILABLE, otherwise)
+fn health(fault: Option<&str>) -> (StatusCode, String) {
+    match fault {
+        None => (StatusCode::OK, "ok\n".into()),
+        Some(fault) => (StatusCode::SERVICE_UNAVAILABLE, format!("{fault}\n")),
     }
 }

@@ -26,6 +26,14 @@ pub fn node(out: &mut Families, snapshot: &Snapshot) {
         &none,
         f64::from(snapshot.paused),
     );
+    if snapshot.stale {
+        out.gauge(
+            "hopper_snapshot_stale",
+            "1 while the last snapshot is too old to serve, and the scrape holds no value from it.",
+            &none,
+            1.0,
+        );
+    }
     if snapshot.gpus.is_empty() {
         sources(out, &none, &snapshot.sources);
     }

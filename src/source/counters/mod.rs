@@ -10,15 +10,14 @@ mod schedule;
 mod supervise;
 
 use std::collections::BTreeMap;
-use std::thread;
 use std::time::{Duration, Instant};
 
 pub use lease::Lease;
 
 use self::schedule::Schedule;
 use self::supervise::Outcome;
-use super::Context;
 use super::probe::Probes;
+use super::{Context, vital};
 use crate::sample::{DeviceId, Gpu, Health, Source};
 
 /// These say how soon a new GPU or new work is noticed, and how soon the first GPUs are.
@@ -34,7 +33,7 @@ pub fn no_window_yet() -> Health {
 
 pub fn start(context: Context, probes: Probes, lease: Lease) {
     context.status(Source::Counters, None, no_window_yet());
-    thread::spawn(move || {
+    vital::spawn("counters", move || {
         let mut schedules = BTreeMap::new();
         while let Some(_hold) = context.gate.hold(Source::Counters) {
             while context

@@ -13,13 +13,13 @@ mod reader;
 mod xid;
 
 use self::reader::Reader;
-use super::Context;
-use super::device::{Inventory, Ticker, round_timeout, spawn, with_watchdog};
+use super::device::{Inventory, Ticker, round_timeout, with_watchdog};
+use super::{Context, vital};
 use crate::sample::Source;
 
 /// Returns at once.
 pub fn start(context: Context) {
-    spawn("dcgm".into(), move || run(&context));
+    vital::spawn("dcgm", move || run(&context));
 }
 
 fn run(context: &Context) {

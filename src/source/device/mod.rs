@@ -12,8 +12,11 @@ pub use inventory::Inventory;
 pub use timing::{Backoff, SLOW_ROUNDS, Ticker, round_timeout, with_watchdog};
 pub use values::{Unit, Values, drop_gpm_if_zero, is_activity, trimmed};
 
+use super::vital;
+
+/// A worker that cannot be started is tried again. One that panics ends the process.
 pub fn spawn(name: String, work: impl FnOnce() + Send + 'static) -> Option<JoinHandle<()>> {
-    let spawned = thread::Builder::new().name(name).spawn(work);
+    let spawned = thread::Builder::new().name(name).spawn(|| vital::run(work));
     spawned
         .inspect_err(|error| tracing::error!(%error, "cannot start a thread"))
         .ok()

@@ -14,12 +14,12 @@ mod slice;
 
 use tokio::time::MissedTickBehavior;
 
-use super::Context;
+use super::{Context, vital};
 use crate::sample::{Event, Health, Source};
 use holders::Attribution;
 
 pub fn start(context: Context) {
-    tokio::spawn(run(context));
+    tokio::spawn(vital::task(run(context)));
 }
 
 async fn run(context: Context) {

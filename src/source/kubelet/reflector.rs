@@ -14,6 +14,7 @@ use tokio::sync::watch;
 use super::api::{Api, ApiError};
 use super::object::{Key, Metadata, Object};
 use crate::sample::Health;
+use crate::source::vital;
 
 /// This is how long the first round waits for the list, so that labels do not start as guesses.
 const FIRST_LIST_TIMEOUT: Duration = Duration::from_secs(2);
@@ -76,7 +77,7 @@ impl<T: Object> Reflector<T> {
 
     pub async fn read(&mut self) -> watch::Ref<'_, State<T>> {
         if let Some(watcher) = self.unstarted.take() {
-            std::thread::spawn(move || watcher.run());
+            vital::spawn(T::PLURAL, move || watcher.run());
             let _ = tokio::time::timeout(FIRST_LIST_TIMEOUT, self.state.changed()).await;
         }
         self.state.borrow()

@@ -19,13 +19,13 @@ use std::sync::Arc;
 
 use self::session::Session;
 use self::worker_pool::WorkerPool;
-use super::Context;
-use super::device::{Backoff, Inventory, Ticker, round_timeout, spawn, with_watchdog};
+use super::device::{Backoff, Inventory, Ticker, round_timeout, with_watchdog};
+use super::{Context, vital};
 use crate::sample::Source;
 
 /// Returns at once.
 pub fn start(context: Context) {
-    spawn("nvml".into(), move || supervise(&context));
+    vital::spawn("nvml", move || supervise(&context));
 }
 
 fn supervise(context: &Context) {
