@@ -7,7 +7,9 @@ use std::time::UNIX_EPOCH;
 
 use harness::{Daemon, eventually};
 use hopper_exporter::sample::Event;
-use hopper_protocol::{Kernel, Launch, Message, Request};
+use hopper_protocol::{
+    AttentionBatch, ExpertCall, Kernel, Launch, Message, Request, StepDetail, StepKind,
+};
 
 use crate::engine::{BUILT, FakeDaemon, start_host};
 use crate::fixture::{await_state, on_gpu, one_gpu, samples, text};
@@ -23,6 +25,7 @@ fn true_nanoseconds(kernel: &Kernel) -> u64 {
         ("_gumbel", 5),
         ("nvjet", 10),
         ("side", 7),
+        ("fused_moe", 30),
     ];
     1000 * times
         .iter()
@@ -255,7 +258,11 @@ fn timing_goes_on_after_the_device_is_reset() {
     let mut host = start_host(&fixture, "v2", None);
     host.send("graph 1");
     await_value(&daemon, "hopper_fragment_fill_ratio", 0.125);
+    // The capture ends with its context, and must not keep the probe's thread out for good.
+    host.send("run 0");
+    host.send("begin");
     host.send("reset 4");
+    host.send("run 1");
     await_value(&daemon, "hopper_fragment_fill_ratio", 0.5);
     host.finish();
 }
@@ -378,4 +385,59 @@ fn it_does_nothing_in_a_process_that_never_uses_cuda() {
         (Some(0), String::new())
     );
     assert!(listener.accept().is_err());
+}
+
+#[test]
+fn a_timed_step_has_its_sequences_and_its_experts_blocks() {
+    for order in ["graph 4", "piecewise 4", "eager 4"] {
+        for on_device in [true, false] {
+            let fixture = one_gpu();
+            let (mut daemon, mut host) = FakeDaemon::start(&fixture, "v2", "tensor-maps 1");
+            host.send(if on_device {
+                "counts on-device"
+            } else {
+                "counts elsewhere"
+            });
+            host.send(order);
+            let is_timed = |kind: &StepKind| kind.requests.is_some() && !kind.timed.is_empty();
+            let report = daemon.report_when(|report| report.kinds.iter().any(is_timed));
+            let kind = report.kinds.iter().find(|kind| is_timed(kind)).unwrap();
+            assert_eq!(kind.requests, Some(3 * kind.count), "{order}");
+            assert_eq!(kind.long_queries, Some(false), "{order}");
+            assert_eq!(kind.attention_in_graph, Some(order == "graph 4"));
+            let detail = &kind.details[0];
+            host.finish();
+            // The stand-in driver ends the host if an address that it does not know is read.
+            if !on_device {
+                assert_eq!(*detail, StepDetail::default(), "{order}");
+                continue;
+            }
+            let batch = AttentionBatch {
+                tile: [64, 128],
+                heads: 8,
+                group: 4,
+                sequences: vec![[1, 100], [1, 200], [1, 300]],
+            };
+            assert_eq!(detail.batches, [batch], "{order}");
+            assert_eq!(detail.experts.len(), 4, "{order}");
+            for call in &detail.experts {
+                let expected = ExpertCall {
+                    launch: call.launch,
+                    features: 1536,
+                    depth: 4096,
+                    tile: [16, 64],
+                    routed_rows: 8,
+                    blocks: 5,
+                    local_blocks: 4,
+                    experts: 3,
+                };
+                assert_eq!(*call, expected, "{order}");
+                // Neither this kernel nor the next is charged with the counting.
+                let pair = kind.timed[0][call.launch as usize..][..2].iter();
+                let pair =
+                    pair.map(|&launch| (report.kernels[launch.kernel as usize].clone(), launch));
+                assert_true_times(&pair.collect::<Vec<_>>());
+            }
+        }
+    }
 }

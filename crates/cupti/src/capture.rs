@@ -36,3 +36,8 @@ pub fn ended(stream: Stream, result: u32) -> bool {
         .map(|position| capturing.swap_remove(position))
         .is_some()
 }
+
+/// The stream's context has gone, and its capture with it.
+pub fn forget(stream: StreamId) {
+    capturing().retain(|&id| id != stream);
+}

@@ -6,7 +6,7 @@ use hopper_protocol::DeviceLimits;
 
 use crate::Error;
 use crate::library::{Library, call};
-use crate::sys::driver::LAUNCH_FUNCTIONS;
+use crate::sys::driver::{ARGUMENT_FUNCTIONS, LAUNCH_FUNCTIONS};
 
 pub struct Cuda(pub(crate) Library);
 
@@ -34,7 +34,7 @@ impl Cuda {
         Library::open(
             "libcuda",
             "libcuda.so.1",
-            &[FUNCTIONS, LAUNCH_FUNCTIONS].concat(),
+            &[FUNCTIONS, LAUNCH_FUNCTIONS, ARGUMENT_FUNCTIONS].concat(),
         )
         .map(Self)
     }

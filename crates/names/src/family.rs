@@ -77,6 +77,19 @@ impl Work {
 /// A family, its work, and parts of a name in lower case. The first rule with a part in the name decides.
 type Rule = (Family, Work, &'static [&'static str]);
 
+/// Delta-rule and state-space layers stand in attention's place. These of their kernels use no tensor cores.
+#[rustfmt::skip]
+const STATE_UPDATES: &[&str] = &[
+    "causal_conv1d", "_post_conv", "fused_recurrent", "delta_rule_update", "gdn_gating", "gdn_decode", "kda_gate",
+    "selective_scan", "selective_state_update", "_state_passing", "chunk_local_cumsum", "_chunk_cumsum",
+];
+/// These take a prompt in chunks, on the tensor cores.
+#[rustfmt::skip]
+const STATE_CHUNKS: &[&str] = &[
+    "delta_rule", "chunk_fwd_kernel_o", "chunk_gla", "scaled_dot_kkt", "recompute_w_u", "solve_tril",
+    "_inverse_kernel", "_chunk_scan_fwd", "_chunk_state_", "_bmm_chunk",
+];
+
 /// These rules read the function's name. Its template arguments would mislead: they name other operations.
 #[rustfmt::skip]
 const FUNCTIONS: &[Rule] = &[
@@ -101,6 +114,8 @@ const FUNCTIONS: &[Rule] = &[
     (Family::FlashAttention, Work::Attention, &["flash_fwd", "flashattn", "flash_attn"]),
     (Family::Flashinfer, Work::Attention, &["withkvcache", "withpagedkvcache", "withraggedkvcache", "mergestate", "batchmla"]),
     (Family::Other, Work::Attention, &["fmha", "attention", "attn", "_fwd_kernel_stage", "_fwd_grouped_kernel", "kernel_mha"]),
+    (Family::Other, Work::Attention, STATE_UPDATES),
+    (Family::Other, Work::Attention, STATE_CHUNKS),
     (Family::Elementwise, Work::Other, &["elementwise", "act_and_mul", "silu", "gelu", "rotary", "rope", "catarray"]),
     (Family::Norm, Work::Other, &["norm", "rowwisemoments"]),
     (Family::Sampling, Work::Softmax, &["softmax"]),
@@ -163,4 +178,20 @@ pub fn classify(name: &str) -> (Family, Work) {
     rule.map_or((Family::Other, Work::Other), |&(family, work, _)| {
         (family, work)
     })
+}
+
+/// Says whether a kernel whose work is attention multiplies on the tensor cores. Those that merge the parts
+/// of a split or update a state do not.
+pub fn is_tensor_attention(name: &str) -> bool {
+    const MERGES: &[&str] = &[
+        "combine",
+        "mergestate",
+        "merge_attn",
+        "reduce",
+        "_stage2",
+        "paged_attention_v",
+    ];
+    let function = name::split(name).0.to_ascii_lowercase();
+    let mut scalar = MERGES.iter().chain(STATE_UPDATES);
+    !name.contains("FlashAttnFwdCombine") && !scalar.any(|part| function.contains(part))
 }

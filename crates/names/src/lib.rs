@@ -4,7 +4,8 @@ mod demangle;
 mod family;
 mod marks;
 pub mod name;
+pub mod triton;
 
 pub use demangle::demangle;
-pub use family::{Family, Work, classify};
-pub use marks::{Marks, RowGrid};
+pub use family::{Family, Work, classify, is_tensor_attention};
+pub use marks::{Marks, Readable, RequestGrid, RowGrid};

@@ -15,6 +15,9 @@ const BLOCK_PER_ROW: &[&str] = &[
     "FusedAddRMSNormKernel",
     "vectorized_layer_norm_kernel",
 ];
+/// These namesakes put several rows in a block, or a row in several: FlashInfer's CuTe norms and SGLang's
+/// activations.
+const NOT_PER_ROW: &[&str] = &["kernel_cutlass_", "ActivationKind"];
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Marks {
@@ -23,6 +26,8 @@ pub struct Marks {
     /// The kernel picks tokens. Softmax and top-k do not count, since an expert router runs them too.
     pub sampler: bool,
     pub row_grid: Option<RowGrid>,
+    pub request_grid: Option<RequestGrid>,
+    pub readable: Option<Readable>,
 }
 
 impl Marks {
@@ -37,6 +42,8 @@ impl Marks {
             attention: work == Work::Attention,
             sampler: work == Work::Other && (samples || picks_largest),
             row_grid: RowGrid::of(name),
+            request_grid: RequestGrid::of(&function),
+            readable: Readable::of(&function),
         }
     }
 }
@@ -54,6 +61,9 @@ impl RowGrid {
     /// Reads a demangled name.
     pub fn of(name: &str) -> Option<Self> {
         let function = name::split(name).0;
+        if NOT_PER_ROW.iter().any(|part| name.contains(part)) {
+            return None;
+        }
         if function.contains("reshape_and_cache_flash_kernel") {
             return Some(Self::CacheWrite);
         }
@@ -68,6 +78,51 @@ impl RowGrid {
             return None;
         };
         Some(rows)
+    }
+}
+
+/// Before each step, vLLM finds its cache slots with one block for each request and one for the padding.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RequestGrid {
+    X,
+    Y,
+}
+
+impl RequestGrid {
+    fn of(function: &str) -> Option<Self> {
+        match function {
+            "_compute_slot_mapping_kernel" => Some(Self::X),
+            "_compute_slot_mappings_kernel" => Some(Self::Y),
+            _ => None,
+        }
+    }
+
+    pub fn requests(self, grid: [u32; 3]) -> Option<u32> {
+        grid[self as usize]
+            .checked_sub(1)
+            .filter(|&count| count > 0)
+    }
+}
+
+/// The probe knows the arguments of these kernels.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Readable {
+    AttentionSchedule,
+    Experts,
+    TritonGemm,
+}
+
+impl Readable {
+    fn of(function: &str) -> Option<Self> {
+        match function {
+            "flash::prepare_varlen_num_blocks_kernel" => Some(Self::AttentionSchedule),
+            "fused_moe_kernel" => Some(Self::Experts),
+            "_w8a8_triton_block_scaled_mm"
+            | "_w8a8_block_fp8_matmul"
+            | "scaled_mm_kernel"
+            | "matmul_kernel_persistent" => Some(Self::TritonGemm),
+            _ => None,
+        }
     }
 }
 

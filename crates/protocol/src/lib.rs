@@ -4,11 +4,13 @@
 //! optional fields and new messages, and both sides skip what they do not know.
 
 mod cublas_log;
+mod detail;
 mod kernel;
 mod message;
 mod steps;
 mod window;
 
+pub use detail::{AttentionBatch, ExpertCall, StepDetail, TritonCall};
 pub use kernel::{DataType, GemmCall, Kernel, TensorMap};
 pub use message::{CounterSet, Message, Request, encode};
 pub use steps::{StepKind, StepReport};
@@ -42,3 +44,9 @@ pub const MAX_STEP_KINDS: usize = 1024;
 pub const MAX_TIMED_STEPS: usize = 64;
 /// A kind of step names at most this many kernels to tell its rows.
 pub const MAX_ROW_KERNELS: usize = 3;
+/// A timed step has the sequences of at most this many batches of attention.
+pub const MAX_BATCHES: usize = 4;
+/// A batch has at most this many sequences.
+pub const MAX_SEQUENCES: usize = 2048;
+/// The timed steps of a report together have at most this many sequences, and calls of Triton kernels.
+pub const MAX_DETAILS: usize = 8192;

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{DeviceLimits, Kernel, Launch};
+use crate::{DeviceLimits, Kernel, Launch, StepDetail};
 
 /// It covers the time since the probe's last report.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -45,4 +45,16 @@ pub struct StepKind {
     /// cost, and the time between them is not.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub timed: Vec<Vec<Launch>>,
+    /// What was read in each timed step, in the order of `timed`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub details: Vec<StepDetail>,
+    /// The requests of all the steps, added up, by the grid of a kernel that has one block a request.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub requests: Option<u64>,
+    /// Whether the steps run their attention inside a graph.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub attention_in_graph: Option<bool>,
+    /// Whether each step has a request with more than one token, by the plan of its attention.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub long_queries: Option<bool>,
 }

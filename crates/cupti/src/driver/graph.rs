@@ -3,7 +3,7 @@
 use std::ptr;
 
 use super::kernel::{cluster_of, pointers};
-use super::{Exec, Function, Graph, LaunchConfig, Node, Stream};
+use super::{Arguments, Exec, Function, Graph, LaunchConfig, Node, Stream};
 use crate::library::call;
 use crate::sys::driver::*;
 use crate::{Cuda, Error};
@@ -78,12 +78,27 @@ impl Cuda {
         }
     }
 
-    fn kernel_node(&self, node: Node) -> Result<NodeKind, Error> {
+    /// The arguments are those of a kernel node, and must be read before its graph changes.
+    pub fn node_arguments<'a>(&self, node: &'a Node) -> Result<Arguments<'a>, Error> {
+        let params = self.kernel_params(*node)?;
+        // SAFETY: the driver keeps the addresses of the node's arguments for as long as the node.
+        Ok(unsafe { Arguments::from_raw(function_of(&params), params.kernelParams) })
+    }
+
+    fn kernel_params(&self, node: Node) -> Result<CUDA_KERNEL_NODE_PARAMS_v2, Error> {
         let mut params = CUDA_KERNEL_NODE_PARAMS_v2::ZERO;
-        let mut cluster = [0; 16];
-        // SAFETY: the declared signatures; they write the struct and the 64 bytes of an attribute's value.
+        // SAFETY: the declared signature; it writes the struct.
         unsafe {
-            call!(self.0, from_cuda, cuGraphKernelNodeGetParams_v2(node => Node, &mut params => *mut CUDA_KERNEL_NODE_PARAMS_v2))?;
+            call!(self.0, from_cuda, cuGraphKernelNodeGetParams_v2(node => Node, &mut params => *mut CUDA_KERNEL_NODE_PARAMS_v2))
+        }?;
+        Ok(params)
+    }
+
+    fn kernel_node(&self, node: Node) -> Result<NodeKind, Error> {
+        let params = self.kernel_params(node)?;
+        let mut cluster = [0; 16];
+        // SAFETY: the declared signature; it writes the 64 bytes of an attribute's value.
+        unsafe {
             // A device without clusters may refuse the attribute.
             let _ = call!(self.0, from_cuda, cuGraphKernelNodeGetAttribute(
                 node => Node, CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION => u32, &mut cluster => *mut [u32; 16]
@@ -95,14 +110,7 @@ impl Cuda {
             dynamic_shared_bytes: params.sharedMemBytes,
             cluster: cluster_of(&cluster),
         };
-        Ok(NodeKind::Kernel(
-            Function(if params.func == 0 {
-                params.kern
-            } else {
-                params.func
-            }),
-            config,
-        ))
+        Ok(NodeKind::Kernel(function_of(&params), config))
     }
 
     /// The flags with which a graph was instantiated.
@@ -141,6 +149,14 @@ impl Cuda {
         let twins = nodes.iter().map(twin).collect::<Result<_, Error>>()?;
         Ok((clone, twins))
     }
+}
+
+fn function_of(params: &CUDA_KERNEL_NODE_PARAMS_v2) -> Function {
+    Function(if params.func == 0 {
+        params.kern
+    } else {
+        params.func
+    })
 }
 
 impl OwnedGraph {
@@ -202,11 +218,22 @@ impl OwnedGraph {
         arguments: [u64; N],
         after: Option<Node>,
     ) -> Result<Node, Error> {
+        self.add_block(function, 1, arguments, after)
+    }
+
+    /// Adds one block of such a kernel.
+    pub fn add_block<const N: usize>(
+        &mut self,
+        function: Function,
+        threads: u32,
+        arguments: [u64; N],
+        after: Option<Node>,
+    ) -> Result<Node, Error> {
         let pointers = pointers(&arguments);
         let mut params = CUDA_KERNEL_NODE_PARAMS_v2::ZERO;
         params.func = function.0;
         [params.gridDimX, params.gridDimY, params.gridDimZ] = [1; 3];
-        [params.blockDimX, params.blockDimY, params.blockDimZ] = [1; 3];
+        [params.blockDimX, params.blockDimY, params.blockDimZ] = [threads, 1, 1];
         params.kernelParams = pointers.as_ptr();
         let dependencies = after.as_ref().map_or(ptr::null(), ptr::from_ref);
         let mut node = Node(0);

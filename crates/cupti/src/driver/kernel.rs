@@ -197,11 +197,22 @@ impl Cuda {
         arguments: [u64; N],
         stream: Stream,
     ) -> Result<(), Error> {
+        self.launch_block(function, 1, arguments, stream)
+    }
+
+    /// Launches one block of such a kernel.
+    pub fn launch_block<const N: usize>(
+        &self,
+        function: Function,
+        threads: u32,
+        arguments: [u64; N],
+        stream: Stream,
+    ) -> Result<(), Error> {
         let pointers = pointers(&arguments);
         // SAFETY: the declared signature; the driver copies the arguments before it returns.
         unsafe {
             call!(self.0, from_cuda, cuLaunchKernel(
-                function.0 => usize, 1 => u32, 1 => u32, 1 => u32, 1 => u32, 1 => u32, 1 => u32, 0 => u32,
+                function.0 => usize, 1 => u32, 1 => u32, 1 => u32, threads => u32, 1 => u32, 1 => u32, 0 => u32,
                 stream.0 => usize, pointers.as_ptr() => *const *const c_void, 0 => usize
             ))
         }

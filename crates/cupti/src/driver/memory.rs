@@ -57,12 +57,36 @@ impl Cuda {
         from: u64,
         stream: Stream,
     ) -> Result<(), Error> {
+        self.copy_bytes(to, from, size_of_val(to), stream)
+    }
+
+    /// Queues a copy of so many bytes, which the words must have room for.
+    pub fn copy_bytes(
+        &self,
+        to: &'static [AtomicU64],
+        from: u64,
+        bytes: usize,
+        stream: Stream,
+    ) -> Result<(), Error> {
+        assert!(bytes <= size_of_val(to));
         // SAFETY: the declared signature. The words outlive the copy, and the driver checks `from`.
         unsafe {
             call!(self.0, from_cuda, cuMemcpyDtoHAsync_v2(
-                to.as_ptr() => *const AtomicU64, from => u64, size_of_val(to) => usize, stream.0 => usize
+                to.as_ptr() => *const AtomicU64, from => u64, bytes => usize, stream.0 => usize
             ))
         }
+    }
+
+    /// Says whether so many 32-bit integers at this address lie within one allocation of the device's.
+    pub fn holds_integers(&self, address: u64, count: usize) -> bool {
+        let mut start = 0;
+        let mut bytes = 0;
+        // SAFETY: the declared signature; it only looks the address up, and writes two integers.
+        let found = unsafe {
+            call!(self.0, from_cuda, cuMemGetAddressRange_v2(&mut start => *mut u64, &mut bytes => *mut u64, address => u64))
+        };
+        let room = (start + bytes).saturating_sub(address);
+        found.is_ok() && address.is_multiple_of(4) && count as u64 <= room / 4
     }
 
     pub fn free_bytes(&self) -> Result<usize, Error> {

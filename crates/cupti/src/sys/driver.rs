@@ -20,8 +20,6 @@ records! {
         blockDimZ: u32, sharedMemBytes: u32, kernelParams: *const *const c_void, extra: usize, kern: usize,
         ctx: usize,
     }
-
-
 }
 
 constants! {
@@ -51,6 +49,13 @@ constants! {
     CUDA_GRAPH_INSTANTIATE_FLAG_UPLOAD = 2,
     CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY = 8,
 }
+
+/// Without these, no argument and no count is read.
+pub(crate) const ARGUMENT_FUNCTIONS: &[&str] = &[
+    "cuFuncGetParamInfo",
+    "cuKernelGetParamInfo",
+    "cuMemGetAddressRange_v2",
+];
 
 pub(crate) const LAUNCH_FUNCTIONS: &[&str] = &[
     "cuCtxGetCurrent",

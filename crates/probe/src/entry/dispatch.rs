@@ -1,11 +1,11 @@
 //! Decodes the arguments of a hooked call, and hands it to the hooks.
 
 use hopper_cupti::Device;
-use hopper_cupti::driver::{Exec, Function, Graph, LaunchConfig, Stream, tensor_map};
+use hopper_cupti::driver::{Arguments, Exec, Function, Graph, LaunchConfig, Stream, tensor_map};
 use hopper_cupti::sys::driver::CUlaunchConfig;
 
 use super::target::{Hook, Target};
-use crate::hooks::{self, Call, Ending, Inside};
+use crate::hooks::{self, Call, Ending, Inside, KernelLaunch};
 use crate::shapes;
 
 /// The short way, for a kernel launch that only needs counting. `None` means that it needs [`dispatch`].
@@ -62,22 +62,25 @@ unsafe fn decode(target: &Target, arguments: &[usize], call: &mut Call) {
                     dynamic_shared_bytes: word(7),
                     cluster: None,
                 };
-                hooks::launch_kernel(
-                    Function::from_raw(first),
-                    &config,
-                    stream(arguments[8]),
-                    call,
-                );
+                let function = Function::from_raw(first);
+                let launch = KernelLaunch {
+                    function,
+                    config,
+                    arguments: Arguments::from_raw(function, arguments[9] as _),
+                    stream: stream(arguments[8]),
+                };
+                hooks::launch_kernel(&launch, call);
             }
             Hook::LaunchKernelEx if first != 0 && arguments[1] != 0 => {
                 let config = &*(first as *const CUlaunchConfig);
                 let function = Function::from_raw(arguments[1]);
-                hooks::launch_kernel(
+                let launch = KernelLaunch {
                     function,
-                    &LaunchConfig::from_raw(config),
-                    stream(config.hStream),
-                    call,
-                );
+                    config: LaunchConfig::from_raw(config),
+                    arguments: Arguments::from_raw(function, arguments[2] as _),
+                    stream: stream(config.hStream),
+                };
+                hooks::launch_kernel(&launch, call);
             }
             Hook::EncodeTensorMap if shapes::is_watched() && call.succeeds() => {
                 let map = tensor_map(

@@ -2,13 +2,14 @@
 
 use std::sync::{Arc, Mutex, OnceLock};
 
-use hopper_cupti::driver::{self, CaptureState, Exec, Function, LaunchConfig, Stream};
+use hopper_cupti::driver::{self, CaptureState, Exec, Function, Stream};
 use hopper_cupti::{Device, capture};
 
 use super::call::{self, Call, Inside};
 use super::gpu::Gpus;
 use super::graph::Graph;
-use super::shared::Probe;
+use super::shared::{Capture, Probe};
+use super::thread::KernelLaunch;
 use super::untimed::Untimed;
 use super::{function, sampler, stamped, thread};
 use crate::gate::{self, Hold};
@@ -65,18 +66,19 @@ pub fn count_kernel(function: Function, grid: [u32; 3]) -> Option<Inside> {
         .then_some(inside)
 }
 
-pub fn launch_kernel(function: Function, config: &LaunchConfig, stream: Stream, call: &mut Call) {
+pub fn launch_kernel(launch: &KernelLaunch, call: &mut Call) {
     let Some(probe) = probe() else { return };
     let shape = if shapes::is_watched() {
         shapes::take_pending()
     } else {
         None
     };
-    if probe.runs_now(stream) {
-        thread::with(|thread| thread.launch_kernel(probe, function, config, shape, stream, call));
+    if probe.runs_now(launch.stream) {
+        thread::with(|thread| thread.launch_kernel(probe, launch, shape, call));
     } else if let Some(shape) = shape.and_then(shapes::intern)
         && call.succeeds()
-        && let Ok(CaptureState::Capturing(graph, Some(node))) = probe.cuda.capture_state(stream)
+        && let Ok(CaptureState::Capturing(graph, Some(node))) =
+            probe.cuda.capture_state(launch.stream)
     {
         let mut captured = lock(&probe.captured);
         if captured.len() > MAX_CAPTURED_GRAPHS {
@@ -101,7 +103,11 @@ pub fn begin_capture(stream: Stream, call: &mut Call) {
     cublas::attach(&probe.settings);
     let guards = (Hold::take(), Watch::start());
     if capture::began(stream, call.run()) {
-        lock(&probe.captures).push(guards);
+        lock(&probe.captures).push(Capture {
+            stream: stream.id(),
+            context: probe.cuda.current_context(),
+            _guards: guards,
+        });
     }
 }
 
@@ -109,7 +115,7 @@ pub fn end_capture(stream: Stream, call: &mut Call) {
     if let Some(probe) = started()
         && capture::ended(stream, call.run())
     {
-        lock(&probe.captures).pop();
+        lock(&probe.captures).retain(|capture| capture.stream != stream.id());
     }
 }
 
@@ -187,6 +193,11 @@ pub fn tear_down(ending: Ending, call: &mut Call) {
     {
         graph.abandon_clones();
     }
+    // No call will end a capture whose context has gone.
+    let has_gone = |capture: &mut Capture| capture.context.is_some_and(|own| ended.contains(&own));
+    lock(&probe.captures)
+        .extract_if(.., has_gone)
+        .for_each(|gone| capture::forget(gone.stream));
     if !matches!(ending, Ending::Release(_)) || !ended.is_empty() {
         function::forget_all();
     }

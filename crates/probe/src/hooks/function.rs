@@ -5,10 +5,11 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use hopper_cupti::Cuda;
-use hopper_cupti::driver::{Function, LaunchConfig, Resources};
+use hopper_cupti::driver::{Arguments, Function, LaunchConfig, Resources, Signature};
 use hopper_names::{Marks, demangle};
 use rustc_hash::FxHashMap;
 
+use super::operands::Operands;
 use crate::shapes::Shape;
 use crate::table::{Geometry, KernelRef};
 
@@ -30,6 +31,7 @@ struct Known {
     name: CString,
     marks: Marks,
     resources: OnceLock<Option<Resources>>,
+    signature: OnceLock<Signature>,
 }
 
 /// A launch with all that a report says about its kernel.
@@ -72,6 +74,20 @@ impl Functions {
 
     pub fn marks(&mut self, cuda: &Cuda, function: Function) -> Marks {
         self.get(cuda, function).marks
+    }
+
+    /// Reads the arguments of a launch of `function`, if it is one of the few that are known.
+    pub fn operands(
+        &mut self,
+        cuda: &Cuda,
+        function: Function,
+        arguments: Arguments,
+        grid: [u32; 3],
+    ) -> Option<Operands> {
+        let known = self.get(cuda, function);
+        let kind = known.marks.readable?;
+        let signature = known.signature.get_or_init(|| cuda.signature(function));
+        Operands::of(kind, &arguments.read(signature), grid)
     }
 
     pub fn describe(
@@ -130,6 +146,7 @@ impl Functions {
                     name,
                     marks,
                     resources: OnceLock::new(),
+                    signature: OnceLock::new(),
                 }),
             )
         });

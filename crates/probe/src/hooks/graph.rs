@@ -10,6 +10,7 @@ use hopper_protocol::MAX_ROW_KERNELS;
 use rustc_hash::FxHashMap;
 
 use super::function::{self, Described, Functions};
+use super::operands::Operands;
 use super::stamped::{Layout, Stamped, Template};
 use super::stamps::{Slots, Stamps};
 use super::untimed::Untimed;
@@ -54,6 +55,8 @@ struct Reader<'a> {
     shapes: &'a NodeShapes,
     kernels: Vec<Described>,
     indexes: FxHashMap<Key, u32>,
+    /// These are the nodes whose arguments were read.
+    operands: FxHashMap<Node, Operands>,
     launches: u64,
     marks: Marks,
     cloneable: bool,
@@ -75,6 +78,17 @@ impl Reader<'_> {
                 self.launches += 1;
                 let shape = self.shapes.get(&node).cloned();
                 let described = self.functions.describe(self.cuda, function, &config, shape);
+                if described
+                    .as_ref()
+                    .is_some_and(|kernel| kernel.marks().readable.is_some())
+                {
+                    let arguments = self.cuda.node_arguments(&node)?;
+                    let operands =
+                        self.functions
+                            .operands(self.cuda, function, arguments, config.grid);
+                    self.operands
+                        .extend(operands.map(|operands| (node, operands)));
+                }
                 return Ok(described.map(|kernel| self.add(kernel)));
             }
             NodeKind::Plain => return Ok(None),
@@ -116,6 +130,7 @@ impl Graph {
             shapes,
             kernels: Vec::new(),
             indexes: FxHashMap::default(),
+            operands: FxHashMap::default(),
             launches: 0,
             marks: Marks::default(),
             cloneable: true,
@@ -123,7 +138,9 @@ impl Graph {
         let nodes = cuda.outside_captures(|| reader.read(source));
         let count = nodes.as_ref().map_or(0, Vec::len);
         let template = match nodes {
-            Ok(nodes) if reader.cloneable => Template::new(cuda, exec, source, nodes),
+            Ok(nodes) if reader.cloneable => {
+                Template::new(cuda, exec, source, nodes, &reader.operands)
+            }
             Ok(_) => Err(Untimed::UnsafeNodes),
             Err(error) => Err(Untimed::NotCloned(error)),
         };

@@ -63,6 +63,16 @@ impl Lane {
         self.activity.sort_by_key(|activity| {
             std::cmp::Reverse(activity.time / (1 + times_chosen(activity)))
         });
+        // Prompts spread over many sizes of piecewise graphs, none of which would ever lead. So the first of
+        // the eager, the whole and the piecewise kinds each come before any second one.
+        if !every_step {
+            let mut seen = [false; 3];
+            let is_first = |activity: &mut Activity| {
+                !std::mem::replace(&mut seen[activity.graphs.len().min(2)], true)
+            };
+            let firsts: Vec<_> = self.activity.extract_if(.., is_first).collect();
+            self.activity.splice(..0, firsts);
+        }
 
         let mut choices: Vec<Activity> = Vec::new();
         let mut nodes = 0;

@@ -2,16 +2,19 @@
 //!
 //! `events` has a function for each hooked call. On the host's threads, `thread` cuts the launches into steps (`step`), and adds each to the
 //! `tally` of its `gpu`. A step that the `sampler` has asked for gets `stamps` around its kernels
-//! (`timing`), and runs a `stamped` clone in place of each `graph`. The sampler, on the probe's thread,
+//! (`timing`), and runs a `stamped` clone in place of each `graph`. It also reads a few kernels'
+//! `operands`, and the `counts` that they point to. The sampler, on the probe's thread,
 //! answers the daemon with a `report`.
 
 mod call;
+mod counts;
 mod events;
 mod function;
 mod gpu;
 mod graph;
 mod lane;
 mod lease;
+mod operands;
 mod report;
 mod sampler;
 mod shared;
@@ -25,3 +28,4 @@ mod untimed;
 
 pub use call::{Call, Inside, guarded, switch_off};
 pub use events::*;
+pub use thread::KernelLaunch;

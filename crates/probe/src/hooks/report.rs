@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use hopper_protocol::{Launch, MAX_LAUNCHES, MAX_TIMED_STEPS, StepReport, TraceWindow};
+use hopper_protocol::{
+    Launch, MAX_DETAILS, MAX_LAUNCHES, MAX_TIMED_STEPS, StepDetail, StepReport, TraceWindow,
+};
 
 use super::gpu::Gpu;
 use super::stamps::now_ns;
@@ -33,13 +35,18 @@ fn take(gpu: &Gpu) -> StepReport {
 
     let mut table = KernelTable::default();
     let mut room = MAX_LAUNCHES;
+    let mut detail_room = MAX_DETAILS;
     for (key, step) in timed.iter().take(MAX_TIMED_STEPS) {
         if let Some(kind) = kinds.get_mut(key)
-            && let Some(launches) =
-                launches(step, &mut table).filter(|launches| launches.len() <= room)
+            && let Some((launches, detail)) =
+                launches(step, &mut table).filter(|(launches, _)| launches.len() <= room)
         {
             room -= launches.len();
             kind.counts.timed.push(launches);
+            let fits = detail.size() <= detail_room;
+            let detail = if fits { detail } else { StepDetail::default() };
+            detail_room -= detail.size();
+            kind.counts.details.push(detail);
         }
     }
     // If the table fills, the rarest kinds are the ones whose rows stay unknown.
@@ -65,7 +72,7 @@ fn take(gpu: &Gpu) -> StepReport {
 }
 
 /// Returns `None` unless the whole step has times and fits the table.
-fn launches(step: &TimedStep, table: &mut KernelTable) -> Option<Vec<Launch>> {
+fn launches(step: &TimedStep, table: &mut KernelTable) -> Option<(Vec<Launch>, StepDetail)> {
     let runs = step.read().ok()?;
     let origin = runs.first()?.ran.start;
     let each = runs.iter().map(|run| {
@@ -76,7 +83,14 @@ fn launches(step: &TimedStep, table: &mut KernelTable) -> Option<Vec<Launch>> {
             graph_launch: run.graph_launch,
         })
     });
-    each.collect()
+    let mut detail = StepDetail {
+        batches: step.batches(),
+        ..StepDetail::default()
+    };
+    for (run, launch) in runs.iter().zip(0..) {
+        run.read.inspect(|read| read.add_to(&mut detail, launch));
+    }
+    Some((each.collect::<Option<_>>()?, detail))
 }
 
 /// Lays timed steps out on the host's clock, which is `offset` ahead of the GPU's.

@@ -2,8 +2,8 @@
 
 use std::sync::{Arc, Mutex};
 
-use hopper_cupti::Cuda;
-use hopper_cupti::driver::{self, CaptureState, Exec, Stream};
+use hopper_cupti::driver::{self, CaptureState, Exec, Stream, StreamId};
+use hopper_cupti::{Context, Cuda};
 use rustc_hash::FxHashMap;
 
 use super::gpu::Gpus;
@@ -19,8 +19,14 @@ pub struct Probe {
     pub graphs: Mutex<FxHashMap<Exec, Arc<Graph>>>,
     /// The shapes of the nodes of each captured graph, until the host destroys it.
     pub captured: Mutex<FxHashMap<driver::Graph, NodeShapes>>,
-    /// There is one entry for each capture under way.
-    pub captures: Mutex<Vec<(Hold, Watch)>>,
+    pub captures: Mutex<Vec<Capture>>,
+}
+
+/// While a capture is under way, the probe's thread stays out and shapes are watched.
+pub struct Capture {
+    pub stream: StreamId,
+    pub context: Option<Context>,
+    pub _guards: (Hold, Watch),
 }
 
 impl Probe {

@@ -12,6 +12,8 @@ use hopper_cupti::sys::driver::*;
 use hopper_cupti::{Cuda, Error};
 use rustc_hash::FxHashMap;
 
+use super::counts::{Checked, Read};
+use super::operands::Operands;
 use super::stamps::{CALIBRATIONS, Scratch, Stamps};
 use super::untimed::Untimed;
 
@@ -38,6 +40,8 @@ pub struct Template {
     nodes: Vec<Node>,
     /// The index of each node's kernel among its graph's.
     kernels: Vec<Option<u32>>,
+    /// These are the nodes whose arguments were read, by their indexes and in order.
+    operands: Vec<(usize, Operands)>,
     flags: u64,
 }
 
@@ -47,9 +51,12 @@ pub struct Stamped {
     pub layout: Arc<Layout>,
 }
 
-/// What a clone's stamps mean. The leading stamps are followed by one for each node.
+/// What a clone's stamps mean. The leading stamps are followed by one for each node, and then by two
+/// words for each counted node: the experts' counts, and the time at which they had been taken.
 pub struct Layout {
     kernels: Vec<Option<u32>>,
+    operands: Vec<(usize, Operands)>,
+    counted: Vec<(usize, Checked)>,
     /// Each edge of the original graph, by the indexes of its nodes.
     edges: Vec<(usize, usize)>,
 }
@@ -60,12 +67,16 @@ impl Template {
         exec: Exec,
         source: driver::Graph,
         nodes: Vec<(Node, Option<u32>)>,
+        operands: &FxHashMap<Node, Operands>,
     ) -> Result<Self, Untimed> {
         let flags = cuda.exec_flags(exec).map_err(Untimed::NotCloned)? & !HARMLESS_FLAGS;
         if flags & !KEPT_FLAGS != 0 {
             return Err(Untimed::DeviceLaunch);
         }
         let (nodes, kernels): (Vec<_>, _) = nodes.into_iter().unzip();
+        let operands = (nodes.iter().enumerate())
+            .filter_map(|(index, node)| Some((index, *operands.get(node)?)))
+            .collect();
         let (graph, nodes) = cuda
             .outside_captures(|| cuda.clone_graph(source, &nodes))
             .map_err(Untimed::NotCloned)?;
@@ -74,6 +85,7 @@ impl Template {
             graph,
             nodes,
             kernels,
+            operands,
             flags,
         })
     }
@@ -86,13 +98,25 @@ impl Template {
         {
             return Err(Untimed::LowMemory);
         }
+        let counted: Vec<_> = (self.operands.iter())
+            .filter_map(|&(index, operands)| match operands {
+                Operands::Experts(experts) => Some((index, experts.checked(stamps.cuda)?)),
+                _ => None,
+            })
+            .collect();
         let scratch = stamps
-            .scratch(LEADING_STAMPS + self.nodes.len())
+            .scratch(LEADING_STAMPS + self.nodes.len() + 2 * counted.len())
             .ok_or(Untimed::TooManyNodes)?;
-        self.build(stamps, scratch).map_err(Untimed::NotStamped)
+        self.build(stamps, scratch, counted)
+            .map_err(Untimed::NotStamped)
     }
 
-    fn build(&self, stamps: &Stamps, scratch: Scratch) -> Result<Stamped, Error> {
+    fn build(
+        &self,
+        stamps: &Stamps,
+        scratch: Scratch,
+        counted: Vec<(usize, Checked)>,
+    ) -> Result<Stamped, Error> {
         let (mut graph, nodes) = stamps.cuda.clone_graph(self.graph.handle(), &self.nodes)?;
         let indexes: FxHashMap<_, _> = nodes.iter().copied().zip(0..).collect();
         let taken = graph.take_edges()?;
@@ -110,9 +134,14 @@ impl Template {
         for slot in 1..LEADING_STAMPS {
             start = stamps.add_node(&mut graph, &scratch, slot, Some(start))?;
         }
-        let ends = (nodes.iter().zip(LEADING_STAMPS..))
+        let mut ends = (nodes.iter().zip(LEADING_STAMPS..))
             .map(|(&node, slot)| stamps.add_node(&mut graph, &scratch, slot, Some(node)))
             .collect::<Result<Vec<_>, _>>()?;
+        // What follows the experts may reuse the memory of their counts, so it waits for the counter.
+        let slots = (LEADING_STAMPS + nodes.len()..).step_by(2);
+        for ((index, experts), slot) in counted.iter().zip(slots) {
+            ends[*index] = stamps.add_counter(&mut graph, &scratch, slot, experts, ends[*index])?;
+        }
         let mut is_root = vec![true; nodes.len()];
         for &(from, to) in &edges {
             graph.add_edge(ends[from], nodes[to])?;
@@ -129,6 +158,8 @@ impl Template {
             scratch,
             layout: Arc::new(Layout {
                 kernels: self.kernels.clone(),
+                operands: self.operands.clone(),
+                counted,
                 edges,
             }),
         })
@@ -155,17 +186,27 @@ impl Layout {
             .map(|pair| pair[1].saturating_sub(pair[0]))
     }
 
-    /// Each kernel, from the last stamp that it waited for to its own.
+    /// Each kernel, from the last stamp that it waited for to its own, with what was read of it.
     pub fn intervals<'a>(
         &'a self,
         times: &'a [u64],
-    ) -> impl Iterator<Item = (u32, Range<u64>)> + 'a {
-        let (leading, ends) = times.split_at(LEADING_STAMPS);
+    ) -> impl Iterator<Item = (u32, Range<u64>, Option<Read>)> + 'a {
+        let (leading, rest) = times.split_at(LEADING_STAMPS);
+        let (ends, counts) = rest.split_at(self.kernels.len());
+        let mut reads = vec![None; ends.len()];
+        for &(index, operands) in &self.operands {
+            reads[index] = Read::of_arguments(operands);
+        }
+        let mut released = ends.to_vec();
+        for (&(index, experts), words) in self.counted.iter().zip(counts.chunks(2)) {
+            reads[index] = Some(experts.read(words[0]));
+            released[index] = words[1];
+        }
         let mut starts = vec![leading[LEADING_STAMPS - 1]; ends.len()];
         for &(from, to) in &self.edges {
-            starts[to] = starts[to].max(ends[from]);
+            starts[to] = starts[to].max(released[from]);
         }
-        let each = self.kernels.iter().zip(starts).zip(ends);
-        each.filter_map(|((&kernel, start), &end)| Some((kernel?, start..end)))
+        let each = self.kernels.iter().zip(starts).zip(ends).zip(reads);
+        each.filter_map(|(((&kernel, start), &end), read)| Some((kernel?, start..end, read)))
     }
 }

@@ -14,6 +14,7 @@ use std::time::{Duration, Instant, UNIX_EPOCH};
 use hopper_cupti::driver::{Function, MappedWords, Node, OwnedGraph, Stream};
 use hopper_cupti::{Cuda, Error};
 
+use super::counts::Checked;
 use crate::lock;
 
 /// The cost of a stamp is measured this many times in each timed step, and the median is taken.
@@ -31,6 +32,8 @@ const WORD_BYTES: usize = size_of::<u64>();
 const READY_TIMEOUT_NS: u64 = 1_000_000;
 /// What a stamp stores when that time has passed.
 const TIMED_OUT: u64 = 1;
+/// The kernel that counts experts has a thread for each.
+const COUNTER_THREADS: u32 = 1024;
 const CLOCK_TIMEOUT: Duration = Duration::from_millis(20);
 
 pub struct Stamps {
@@ -39,6 +42,7 @@ pub struct Stamps {
     pub stream: Stream,
     stamp: Function,
     stamp_when_ready: Function,
+    count_experts: Function,
     ring: MappedWords,
     /// The slots that have ever been given out.
     cursor: AtomicUsize,
@@ -80,6 +84,7 @@ impl Stamps {
             stream: cuda.create_stream()?,
             stamp: cuda.module_function(module, c"hopper_stamp")?,
             stamp_when_ready: cuda.module_function(module, c"hopper_stamp_when_ready")?,
+            count_experts: cuda.module_function(module, c"hopper_count_experts")?,
             ring: cuda.map_words(RING_SLOTS)?,
             cursor: AtomicUsize::new(0),
             scratch_address,
@@ -120,6 +125,50 @@ impl Stamps {
         after: Option<Node>,
     ) -> Result<Node, Error> {
         graph.add_thread(self.stamp, [self.address_in(scratch, slot)], after)
+    }
+
+    /// Adds a node that stores the experts' counts in `slot`, and the time of its end in the next one.
+    pub fn add_counter(
+        &self,
+        graph: &mut OwnedGraph,
+        scratch: &Scratch,
+        slot: usize,
+        experts: &Checked,
+        after: Node,
+    ) -> Result<Node, Error> {
+        assert!(slot + 1 < scratch.words.len());
+        let arguments = experts.arguments(self.address_in(scratch, slot));
+        graph.add_block(self.count_experts, COUNTER_THREADS, arguments, Some(after))
+    }
+
+    /// Queues that kernel. The counts will be in the first of the slots.
+    pub fn count_experts(&self, experts: &Checked, stream: Stream) -> Option<Slots> {
+        let slots = self.reserve(2);
+        let arguments = experts.arguments(self.address_of(&slots, 0));
+        let queued = self
+            .cuda
+            .launch_block(self.count_experts, COUNTER_THREADS, arguments, stream);
+        queued.is_ok().then_some(slots)
+    }
+
+    /// Queues a copy of 32-bit integers of the host's, two to a slot.
+    pub fn fetch_integers(&self, address: u64, count: usize, stream: Stream) -> Option<Slots> {
+        let slots = self.reserve(count.div_ceil(2));
+        let copy = || {
+            self.cuda
+                .copy_bytes(self.words(&slots), address, 4 * count, stream)
+        };
+        (self.cuda.holds_integers(address, count) && copy().is_ok()).then_some(slots)
+    }
+
+    /// An integer may be zero, so this cannot tell whether they have arrived.
+    pub fn read_integers(&self, slots: &Slots) -> Option<Vec<u32>> {
+        let words = self.load_slots(slots)?.into_iter();
+        Some(
+            words
+                .flat_map(|word| [word as u32, (word >> 32) as u32])
+                .collect(),
+        )
     }
 
     /// Queues a copy of a clone's stamps to new slots.
@@ -167,14 +216,10 @@ impl Stamps {
     }
 
     pub fn read(&self, slots: &Slots) -> Result<Vec<u64>, Missing> {
-        let times: Vec<_> = self
-            .words(slots)
-            .iter()
-            .map(|word| word.load(SeqCst))
-            .collect();
-        if self.cursor.load(SeqCst) - slots.position > RING_SLOTS || times.contains(&TIMED_OUT) {
-            return Err(Missing::Lost);
-        }
+        let times = self
+            .load_slots(slots)
+            .filter(|times| !times.contains(&TIMED_OUT));
+        let times = times.ok_or(Missing::Lost)?;
         if times.contains(&0) {
             Err(Missing::Pending)
         } else {
@@ -199,6 +244,16 @@ impl Stamps {
             Some((now_ns() as i64).wrapping_sub(stamp as i64))
         };
         (0..CALIBRATIONS).filter_map(once).min()
+    }
+
+    /// Returns `None` once the ring has come round to the slots again.
+    fn load_slots(&self, slots: &Slots) -> Option<Vec<u64>> {
+        let words = self
+            .words(slots)
+            .iter()
+            .map(|word| word.load(SeqCst))
+            .collect();
+        (self.cursor.load(SeqCst) - slots.position <= RING_SLOTS).then_some(words)
     }
 
     fn address_of(&self, slots: &Slots, slot: usize) -> u64 {

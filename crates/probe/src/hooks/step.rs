@@ -9,9 +9,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use hopper_names::Marks;
+use hopper_protocol::MAX_BATCHES;
 use rustc_hash::FxHasher;
 
 use super::graph::{Graph, GraphId};
+use super::operands::Schedule;
 use crate::host::process::coarse_now;
 
 /// No forward pass has more launches, or takes longer to launch.
@@ -35,6 +37,15 @@ pub struct KindKey {
     pub graphs: u64,
     pub rows: Option<u32>,
     pub forward_pass: bool,
+    pub has_requests: bool,
+    pub long_queries: Option<bool>,
+}
+
+/// What an engine's kernels tell of a batch. It prepares one after the last step's sampler.
+#[derive(Clone, Copy, Default)]
+pub struct Batch {
+    pub requests: Option<u32>,
+    pub schedules: [Option<Schedule>; MAX_BATCHES],
 }
 
 pub struct Step {
@@ -48,10 +59,12 @@ pub struct Step {
     has_gemm: bool,
     has_attention: bool,
     pub has_sampled: bool,
+    pub batch: Batch,
+    pub next_batch: Batch,
 }
 
 impl Step {
-    pub fn new(opening: Opening) -> Self {
+    pub fn new(opening: Opening, batch: Batch) -> Self {
         Self {
             opening,
             graphs: Vec::new(),
@@ -62,6 +75,8 @@ impl Step {
             has_gemm: false,
             has_attention: false,
             has_sampled: false,
+            batch,
+            next_batch: Batch::default(),
         }
     }
 
@@ -105,7 +120,27 @@ impl Step {
         {
             self.rows = Some(self.rows.map_or(rows, |known| known.min(rows)));
         }
+        if let Some(request_grid) = marks.request_grid {
+            self.batch_in_preparation().requests = request_grid.requests(grid);
+        }
         self.add(marks, 1);
+    }
+
+    pub fn add_schedule(&mut self, schedule: Schedule) {
+        let mut schedules = self.batch_in_preparation().schedules.iter_mut();
+        schedules.any(|known| *known.get_or_insert(schedule) == schedule);
+    }
+
+    fn batch_in_preparation(&mut self) -> &mut Batch {
+        if self.has_sampled {
+            &mut self.next_batch
+        } else {
+            &mut self.batch
+        }
+    }
+
+    pub fn has_attention_in_graph(&self) -> bool {
+        self.graphs.iter().any(|graph| graph.marks.attention)
     }
 
     pub fn add_graph(&mut self, graph: Arc<Graph>) {
@@ -128,7 +163,11 @@ impl Step {
             .iter()
             .for_each(|graph| graph.id.hash(&mut graphs));
         let forward_pass = end == End::ForwardPass;
+        let schedules = self.batch.schedules.iter().flatten();
+        let longest_query = schedules.map(|schedule| schedule.longest_query).max();
         KindKey {
+            has_requests: self.batch.requests.is_some(),
+            long_queries: longest_query.map(|tokens| tokens > 1),
             graphs: graphs.finish(),
             rows: self.rows.filter(|_| forward_pass && self.graphs.is_empty()),
             forward_pass,

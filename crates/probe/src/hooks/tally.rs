@@ -71,6 +71,9 @@ impl Tally {
         counts.count += 1;
         counts.repeats += u64::from(before.is_some());
         counts.launches += step.launches;
+        if let Some((sum, requests)) = counts.requests.as_mut().zip(step.batch.requests) {
+            *sum += u64::from(requests);
+        }
         // A slowed step has delayed its own launches, and not those of the step before it.
         if let Some(time) = steady {
             counts.steady_steps += 1;
@@ -96,6 +99,8 @@ impl Tally {
             KindKey {
                 graphs: u64::MAX,
                 rows: None,
+                has_requests: false,
+                long_queries: None,
                 ..key
             }
         };
@@ -103,6 +108,9 @@ impl Tally {
             counts: StepKind {
                 forward_pass: key.forward_pass,
                 rows: key.rows,
+                requests: key.has_requests.then_some(0),
+                attention_in_graph: fits.then(|| step.has_attention_in_graph()),
+                long_queries: key.long_queries,
                 ..StepKind::default()
             },
             first_graph: step.graphs.first().filter(|_| fits).cloned(),

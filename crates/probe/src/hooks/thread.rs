@@ -4,13 +4,15 @@ use std::cell::RefCell;
 use std::sync::Arc;
 use std::time::Instant;
 
-use hopper_cupti::driver::{Function, LaunchConfig, Stream};
+use hopper_cupti::driver::{Arguments, Function, LaunchConfig, Stream};
+use hopper_names::Readable;
 
 use super::call::Call;
 use super::function::Functions;
 use super::gpu::Gpu;
 use super::graph::{Graph, Launched};
 use super::lease::Lease;
+use super::operands::Operands;
 use super::shared::Probe;
 use super::step::{End, Opening, Step};
 use super::tally::History;
@@ -18,6 +20,14 @@ use super::timing::TimedStep;
 use crate::host::process;
 use crate::lock;
 use crate::shapes::{self, Shape};
+
+/// The host's launch of a kernel.
+pub struct KernelLaunch<'a> {
+    pub function: Function,
+    pub config: LaunchConfig,
+    pub arguments: Arguments<'a>,
+    pub stream: Stream,
+}
 
 #[derive(Default)]
 pub struct Thread {
@@ -64,7 +74,7 @@ pub fn with<T>(work: impl FnOnce(&mut Thread) -> T) -> Option<T> {
 }
 
 impl Thread {
-    /// Counts the launch unless its kernel is new, it opens a step or it starts a watch, and says whether it did.
+    /// Counts the launch unless its kernel is new, opens a step, starts a watch or plans attention, and says whether it did.
     #[inline(always)]
     pub fn count_kernel(&mut self, function: Function, grid: [u32; 3]) -> bool {
         let Some((marks, open)) = self.functions.known_marks(function).zip(self.open.as_mut())
@@ -72,6 +82,7 @@ impl Thread {
             return false;
         };
         let goes_on = open.step.ends_before_kernel(marks).is_none()
+            && marks.readable != Some(Readable::AttentionSchedule)
             && !(marks.sampler && open.gpu.wants_eager());
         if goes_on {
             open.step.add_kernel(marks, grid);
@@ -82,12 +93,16 @@ impl Thread {
     pub fn launch_kernel(
         &mut self,
         probe: &Probe,
-        function: Function,
-        config: &LaunchConfig,
+        launch: &KernelLaunch,
         shape: Option<Shape>,
-        stream: Stream,
         call: &mut Call,
     ) {
+        let &KernelLaunch {
+            function,
+            ref config,
+            arguments,
+            stream,
+        } = launch;
         let marks = self.functions.marks(probe.cuda, function);
         let end = self
             .open
@@ -99,15 +114,24 @@ impl Thread {
         let Some(open) = &mut self.open else { return };
         open.step.add_kernel(marks, config.grid);
         open.watch_tail();
+        let operands = self
+            .functions
+            .operands(probe.cuda, function, arguments, config.grid);
+        let mut schedule = None;
+        if let Some(Operands::Schedule(planned)) = operands {
+            open.step.add_schedule(planned);
+            schedule = Some(planned).filter(|_| !open.step.has_sampled);
+        }
         let Some(timed) = open.timed_here(probe) else {
             return;
         };
+        schedule.inspect(|&schedule| timed.add_schedule(schedule, stream));
         let describe = || {
             self.functions
                 .describe(probe.cuda, function, config, shape.and_then(shapes::intern))
         };
         if timed
-            .add_kernel(stream, || call.succeeds(), describe)
+            .add_kernel(stream, || call.succeeds(), describe, operands)
             .is_none()
         {
             open.timing = None;
@@ -151,6 +175,11 @@ impl Thread {
         let now = Instant::now();
         let missed_shape =
             opening.is_none() && self.open.as_ref().is_some_and(OpenStep::has_unwatched_tail);
+        let batch = self
+            .open
+            .as_ref()
+            .map(|open| open.step.next_batch)
+            .unwrap_or_default();
         let last_gpu = self
             .open
             .take()
@@ -162,14 +191,18 @@ impl Thread {
             return;
         };
         // The stream is asked again, since it may have been let through while nothing was watched.
-        let timing = if missed_shape {
+        let mut timing = if missed_shape {
             None
         } else {
             Timing::claim(&gpu, opening).filter(|_| probe.is_idle(stream))
         };
+        if let Some(timed) = timing.as_mut().and_then(|timing| timing.timed.as_mut()) {
+            let schedules = batch.schedules.into_iter().flatten();
+            schedules.for_each(|schedule| timed.add_schedule(schedule, stream));
+        }
         let slowed = timing.is_some();
         self.open = Some(OpenStep {
-            step: Step::new(opening),
+            step: Step::new(opening, batch),
             gpu,
             started: now,
             timing,

@@ -4,9 +4,12 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use hopper_cupti::driver::Stream;
+use hopper_protocol::{AttentionBatch, MAX_BATCHES};
 
+use super::counts::{Checked, Lengths, Read};
 use super::function::Described;
 use super::graph::Graph;
+use super::operands::{Operands, Schedule};
 use super::stamped::Layout;
 use super::stamps::{CALIBRATIONS, Missing, Slots, Stamps};
 
@@ -18,10 +21,13 @@ pub struct TimedStep {
     pub stamps: Arc<Stamps>,
     calibrations: Vec<[Slots; 2]>,
     parts: Vec<(Part, Slots)>,
+    lengths: Vec<Lengths>,
 }
 
 enum Part {
-    Kernel(Described),
+    Kernel(Described, Option<Read>),
+    /// The counts of its experts will be in these slots.
+    Experts(Described, Checked, Slots),
     Graph(Arc<Graph>, Arc<Layout>),
 }
 
@@ -31,6 +37,7 @@ pub struct Run<'a> {
     pub ran: Range<u64>,
     /// It is 0 for an eager launch. The kernels of one graph launch share another number.
     pub graph_launch: u32,
+    pub read: Option<Read>,
 }
 
 impl TimedStep {
@@ -39,6 +46,7 @@ impl TimedStep {
             stamps,
             calibrations: Vec::new(),
             parts: Vec::new(),
+            lengths: Vec::new(),
         }
     }
 
@@ -48,14 +56,40 @@ impl TimedStep {
         stream: Stream,
         launch: impl FnOnce() -> bool,
         describe: impl FnOnce() -> Option<Described>,
+        operands: Option<Operands>,
     ) -> Option<()> {
         while self.calibrations.len() < CALIBRATIONS {
             self.calibrations
                 .push(self.stamps.calibrate_bracket(stream)?);
         }
         let slots = self.stamps.bracket(stream, launch)?;
-        self.parts.push((Part::Kernel(describe()?), slots));
+        let kernel = describe()?;
+        let part = if let Some(Operands::Experts(experts)) = operands
+            && let Some(experts) = experts.checked(self.stamps.cuda)
+            && let Some(counts) = self.stamps.count_experts(&experts, stream)
+        {
+            Part::Experts(kernel, experts, counts)
+        } else {
+            Part::Kernel(kernel, operands.and_then(Read::of_arguments))
+        };
+        self.parts.push((part, slots));
         Some(())
+    }
+
+    /// Fetches the lengths of a batch, ahead of a launch in the same stream. Each layer may plan the same one.
+    pub fn add_schedule(&mut self, schedule: Schedule, stream: Stream) {
+        let is_new = self.lengths.iter().all(|known| known.schedule != schedule);
+        if is_new && self.lengths.len() < MAX_BATCHES {
+            self.lengths
+                .extend(Lengths::fetch(&self.stamps, schedule, stream));
+        }
+    }
+
+    /// [`Self::read`] must have succeeded.
+    pub fn batches(&self) -> Vec<AttentionBatch> {
+        let each = self.lengths.iter();
+        each.filter_map(|lengths| lengths.read(&self.stamps))
+            .collect()
     }
 
     pub fn add_graph(&mut self, graph: Arc<Graph>, layout: Arc<Layout>, slots: Slots) {
@@ -93,23 +127,27 @@ impl TimedStep {
         let stamp_cost = NODE_START_NS
             + median(parts().flat_map(|(part, times)| match part {
                 Part::Graph(_, layout) => layout.stamp_costs(times).collect(),
-                Part::Kernel(_) => Vec::new(),
+                _ => Vec::new(),
             }));
         let mut runs = Vec::new();
         for ((part, times), graph_launch) in parts().zip(1..) {
+            let eager = |kernel, read| Run {
+                kernel,
+                ran: without(times[0]..times[1], bracket_cost),
+                graph_launch: 0,
+                read,
+            };
             match part {
-                Part::Kernel(kernel) => {
-                    runs.push(Run {
-                        kernel,
-                        ran: without(times[0]..times[1], bracket_cost),
-                        graph_launch: 0,
-                    });
+                Part::Kernel(kernel, read) => runs.push(eager(kernel, *read)),
+                Part::Experts(kernel, experts, counts) => {
+                    runs.push(eager(kernel, Some(experts.read(read(counts)?[0]))));
                 }
                 Part::Graph(graph, layout) => {
-                    runs.extend(layout.intervals(times).map(|(kernel, stamped)| Run {
+                    runs.extend(layout.intervals(times).map(|(kernel, stamped, read)| Run {
                         kernel: &graph.kernels[kernel as usize],
                         ran: without(stamped, stamp_cost),
                         graph_launch,
+                        read,
                     }))
                 }
             }

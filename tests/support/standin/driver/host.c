@@ -26,6 +26,10 @@ static Function norm = {"rms_norm_kernel", 2000}, cache = {"reshape_and_cache_fl
                 attention = {"flash_fwd_kernel", 20000}, sampler = {"_gumbel_sample_kernel", 5000},
                 gemm = {"nvjet_sm90_tst_64x8_64x16_4x1_v_bz_TNT", 10000}, branch = {"side_kernel", 7000},
                 fp8 = {"void deep_gemm::sm90_fp8_gemm_1d2d_impl<>", 9000};
+static Function slots = {"_compute_slot_mapping_kernel", 1000}, experts = {"fused_moe_kernel", 30000, "ppppppwwwww"},
+                plan = {"_ZN5flash32prepare_varlen_num_blocks_kernelILi1ELb0EEEviiiPKi", 1000, "wwwppppppwwwwwss"};
+// With these, the model has experts and plans its attention, for three requests. Their counts lie here.
+static int *counts;
 static Call launch, launch_ex, launch_cooperative, begin, end, instantiate, replay, update, destroy, destroy_exec, encode;
 static void *driver, *stream;
 static const char *way;
@@ -79,9 +83,28 @@ static void linear(int rows, int features, int depth) {
     kernel(&gemm, 96);
 }
 
+static void launch_with(Function *function, unsigned blocks, long *values) {
+    void *arguments[16];
+    for (int at = 0; at < 16; at++) arguments[at] = &values[at];
+    OK(launch(function, blocks, 1, 1, 128, 1, 1, 0, stream, arguments, NULL));
+}
+
+// There are 16 experts, of which each row takes two, and blocks of 16 rows by 64 features.
+static void run_experts(int rows) {
+    int slots = 2 * rows + 16 * 15;
+    launch_with(&experts, (slots + 15) / 16 * 24, (long[16]){8, 8, 8, 8, (long)&counts[32], (long)&counts[31], 1536, 4096, slots, 2 * rows});
+}
+
+static void prepare(void) {
+    kernel(&slots, 4);
+    launch_with(&plan, 1, (long[16]){1, 0, 0, (long)&counts[0], 0, 0, 0, (long)&counts[16], 0, 4, 8, 4, 132, 1, 64, 128});
+    work += 2 + LAYERS;
+}
+
 // The kernels between the attention of one layer and that of the next.
 static void piece(int rows, int layer) {
     if (layer > 0) linear(rows, 4096, 4096), linear(rows, 28672, 4096), linear(rows, 4096, 14336);
+    if (layer > 0 && counts) run_experts(rows);
     if (layer < LAYERS) kernel(&norm, rows), linear(rows, 6144, 4096);
 }
 
@@ -96,6 +119,7 @@ static void forward(const Model *own, int replayed) {
 }
 
 static void step(const Model *own) {
+    if (counts) prepare();
     if (own->graphs == 1) OK(replay(own->execs[0], stream));
     else forward(own, own->graphs);
     linear(own->rows > 512 ? 8 : own->rows, 128256, 4096);
@@ -176,6 +200,13 @@ static long obey(const char *order, const char *text) {
             OK(encode(NULL, 0, 2, NULL, (long[]){4096, 9}, NULL, (int[]){128, 64}, NULL, 0, 0, 0, 12));
             kernel(&fp8, 132);
         }
+    } else if (!strcmp(order, "counts")) {
+        static int elsewhere[64];
+        counts = elsewhere;
+        if (!strcmp(text, "on-device")) call("standin_device_memory", &counts, NULL);
+        memcpy(counts, (int[]){0, 1, 2, 3, 3, [16] = 100, 200, 300, 0, [31] = 80, 1, 1, 4, -1, 9, 11}, 38 * sizeof(int));
+    } else if (!strcmp(order, "begin")) {
+        OK(begin(stream, 0));
     } else if (!strcmp(order, "reset")) {
         OK(find("cuDevicePrimaryCtxReset", "_v2")(0));
         model = (Model){.rows = number};

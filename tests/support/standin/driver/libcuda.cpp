@@ -30,6 +30,8 @@ struct Node {
     unsigned grid;
     uint64_t argument;
     Node *original;
+    std::vector<uint64_t> arguments = {};
+    std::vector<void *> addresses = {};
 };
 
 struct Graph {
@@ -49,7 +51,10 @@ struct NodeParams {
     void **arguments, **extra, *kernel, *context;
 };
 
-Function stamp{"hopper_stamp", STAMP_NS}, stamp_when_ready{"hopper_stamp_when_ready", STAMP_NS};
+Function stamp{"hopper_stamp", STAMP_NS, nullptr}, stamp_when_ready{"hopper_stamp_when_ready", STAMP_NS, nullptr},
+    count_experts{"hopper_count_experts", 5 * STAMP_NS, "ppppp"};
+// This is the only memory that the host has on the device.
+int device_memory[1024];
 uint64_t scratch[16384], clock_ns, free_bytes = 1ull << 30;
 std::recursive_mutex &mutex = *new std::recursive_mutex;
 auto &live = *new std::set<Graph *>;
@@ -70,8 +75,34 @@ void catch_up() {
     clock_ns = std::max<uint64_t>(clock_ns, std::chrono::nanoseconds(now).count());
 }
 
+bool is_on_device(const void *address) { return address >= device_memory && address < std::end(device_memory); }
+
+Node kernel_node(Function *function, unsigned grid, void **arguments) {
+    Node node{KERNEL, function, grid, function->parameters ? 1 : *(uint64_t *)arguments[0], nullptr};
+    for (const char *kind = function->parameters; kind && *kind; kind++, arguments++) {
+        node.arguments.push_back(*kind == 'p' ? *(uint64_t *)*arguments : *(uint32_t *)*arguments);
+    }
+    return node;
+}
+
+void run_count_experts(const std::vector<uint64_t> &arguments, uint64_t end) {
+    auto *slot = (uint64_t *)arguments[0];
+    auto *padded_rows = (int *)arguments[1], *experts = (int *)arguments[2];
+    assert(is_on_device(padded_rows) && is_on_device(experts) && is_on_device(experts + arguments[4] - 1));
+    uint64_t blocks = std::min(*padded_rows / arguments[3], arguments[4]);
+    std::multiset<int> local(experts, experts + blocks);
+    local.erase(-1);
+    slot[0] = 1ull << 63 | std::set<int>(local.begin(), local.end()).size() << 40 | local.size() << 20 | blocks;
+    slot[1] = end;
+}
+
 uint64_t run(const Node &node, uint64_t start, uintptr_t stream) {
     if (node.type != KERNEL) return start;
+    if (node.function == &count_experts) {
+        // Like a stamp, it stores the clock a stamp's time before its end.
+        run_count_experts(node.arguments, start + count_experts.nanoseconds - STAMP_NS);
+        return start + count_experts.nanoseconds;
+    }
     if (node.function == &stamp || node.function == &stamp_when_ready) {
         *(uint64_t *)node.argument = start;
         counts[stream == 1 ? "legacy-stamps" : "other-stamps"]++;
@@ -102,7 +133,7 @@ Graph *copy(Graph *graph) {
 }
 
 int launch(Function *function, unsigned grid, uintptr_t stream, void **arguments) {
-    Node node{KERNEL, function, grid, *(uint64_t *)arguments[0], nullptr};
+    Node node = kernel_node(function, grid, arguments);
     if (auto capture = captures.find(stream); capture != captures.end()) {
         assert(function != &stamp && function != &stamp_when_ready);
         capture->second.last = add(capture->second.graph, node, capture->second.last);
@@ -197,7 +228,7 @@ API(cuDeviceGetUuid_v2, (unsigned char *uuid, int), {
 API(cuDeviceGetAttribute, (int *value, int attribute, int),
     *value = std::map<int, int>{{16, 132}, {38, 50 << 20}, {39, 2048}, {75, 9}, {76, 0}, {81, 233472}, {82, 65536}, {106, 32}, {111, 1024}}.at(attribute))
 API(cuDevicePrimaryCtxGetState, (int, unsigned *, int *active), *active = 1)
-API(cuDevicePrimaryCtxReset_v2, (int), live.clear())
+API(cuDevicePrimaryCtxReset_v2, (int), live.clear(); captures.clear())
 API(cuCtxGetCurrent, (uintptr_t * context), *context = 16)
 API(cuCtxGetDevice, (int *device), *device = 0)
 API(cuCtxSetCurrent, (void *))
@@ -211,14 +242,24 @@ API(cuEventDestroy_v2, (void *))
 API(cuMemGetInfo_v2, (uint64_t * free, uint64_t *), *free = free_bytes)
 API(cuMemHostRegister_v2, (void *, size_t, unsigned))
 API(cuMemHostGetDevicePointer_v2, (void **device, void *host, unsigned), *device = host)
-API(cuMemcpyDtoHAsync_v2, (void *to, void *from, size_t bytes, void *), memcpy(to, from, bytes))
+API(cuMemcpyDtoHAsync_v2, (void *to, void *from, size_t bytes, void *), {
+    assert((from >= scratch && from < std::end(scratch)) || (is_on_device(from) && is_on_device((char *)from + bytes - 1)));
+    memcpy(to, from, bytes);
+})
+API(cuMemGetAddressRange_v2, (void **start, size_t *bytes, void *address),
+    if (!is_on_device(address)) return NOT_FOUND; *start = device_memory, *bytes = sizeof device_memory)
 
 API(cuModuleLoadData, (void **module, const char *), *module = scratch)
 API(cuModuleUnload, (void *))
 API(cuModuleGetGlobal_v2, (void **address, size_t *bytes, void *, const char *), *address = scratch, *bytes = sizeof scratch)
-API(cuModuleGetFunction, (Function * *function, void *, const char *name), *function = strcmp(name, stamp.name) ? &stamp_when_ready : &stamp)
+API(cuModuleGetFunction, (Function * *function, void *, const char *name), 
+    for (Function *own : {&stamp, &stamp_when_ready, &count_experts}) if (!strcmp(name, own->name)) *function = own)
 API(cuFuncGetName, (const char **name, Function *function), *name = function->name)
 API(cuFuncGetAttribute, (int *value, int attribute, Function *), *value = attribute == 4 ? 168 : 0)
+API(cuFuncGetParamInfo, (Function * function, size_t index, size_t *, size_t *bytes), {
+    if (!function->parameters || index >= strlen(function->parameters)) return 1;
+    *bytes = std::map<char, int>{{'w', 4}, {'p', 8}, {'s', 12}}.at(function->parameters[index]);
+})
 API(cuKernelGetName, (), return 1)
 API(cuKernelGetFunction, (), return 1)
 API(cuOccupancyMaxActiveClusters, (int *clusters, Function *, const LaunchConfig *), *clusters = 30)
@@ -249,9 +290,13 @@ API(cuGraphGetEdges_v2, (Graph * graph, Node **from, Node **to, void *, size_t *
 API(cuGraphRemoveDependencies_v2, (Graph * graph, Node **, Node **, void *, size_t count), assert(count == graph->edges.size()); graph->edges.clear())
 API(cuGraphAddDependencies_v2, (Graph * graph, Node **from, Node **to, void *, size_t), graph->edges.push_back({*from, *to}))
 API(cuGraphAddKernelNode_v2, (Node * *node, Graph *graph, Node **after, size_t count, const NodeParams *params),
-    graph->stamped = true; *node = add(graph, {KERNEL, params->function, 1, *(uint64_t *)params->arguments[0], nullptr}, count ? *after : nullptr))
+    graph->stamped = true; *node = add(graph, kernel_node(params->function, 1, params->arguments), count ? *after : nullptr))
 API(cuGraphNodeGetType, (Node * node, int *type), *type = node->type)
-API(cuGraphKernelNodeGetParams_v2, (Node * node, NodeParams *params), *params = {node->function, {node->grid, 1, 1}, {384, 1, 1}, 0, nullptr, nullptr, nullptr, nullptr})
+API(cuGraphKernelNodeGetParams_v2, (Node * node, NodeParams *params), {
+    node->addresses.clear();
+    for (uint64_t &argument : node->arguments) node->addresses.push_back(&argument);
+    *params = {node->function, {node->grid, 1, 1}, {384, 1, 1}, 0, node->addresses.data(), nullptr, nullptr, nullptr};
+})
 API(cuGraphKernelNodeGetAttribute, (Node *, int, void *))
 API(cuGraphChildGraphNodeGetGraph, (), return 1)
 API(cuGraphClone, (Graph * *clone, Graph *graph), *clone = copy(graph))
@@ -264,6 +309,7 @@ API(cuGraphUpload, (Graph * exec, void *), alive(exec))
 API(cuGraphDestroy, (Graph * graph), return destroy(graph))
 API(cuGraphExecDestroy, (Graph * exec), return destroy(exec))
 
+API(standin_device_memory, (int **memory), *memory = device_memory)
 API(standin_fail, (const char *name), failing.insert(name))
 API(standin_fill_memory, (), free_bytes = 0)
 API(standin_count, (const char *name, long *count), *count = strcmp(name, "graphs") ? counts[name] : live.size())

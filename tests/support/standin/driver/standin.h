@@ -11,6 +11,8 @@
 typedef struct {
     const char *name;
     unsigned long nanoseconds;
+    // Each letter is a parameter: a word, a pointer or a struct. A kernel that has them adds 1 to the work.
+    const char *parameters;
 } Function;
 
 typedef struct {
