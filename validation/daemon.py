@@ -32,6 +32,14 @@ def events(recording: Path, kind: str) -> list[Any]:
         return [event for event in found if event]
 
 
+def explain(fixture: Fixture, recording: Path, *options: str) -> Any:
+    """Returns what `explain --json` says of the recording's GPU."""
+    done = subprocess.run([fixture.binary, "explain", recording, "--json", *options], capture_output=True, text=True)
+    if done.returncode:
+        raise RuntimeError(done.stderr)
+    return json.loads(done.stdout)["gpus"][0]
+
+
 class Scrape:
     def __init__(self, text: str) -> None:
         self.series = [sample for family in text_string_to_metric_families(text) for sample in family.samples]

@@ -14,11 +14,10 @@ from itertools import chain
 
 from .checks import Checks, run
 from .engine import accuracy, slowdown
-from .engine.models import MODELS
 from .engine.server import GROUPS, Server
 from .fixture import ROOT, Fixture
 
-DENSE = [model for model in MODELS if "moe" not in model]
+DENSE = ["llama", "llama-fp8", "qwen-small"]
 BLOCKS = 4
 # vLLM needs at least this much host time for a decode step.
 HOST_STEP_NS = 3e6
@@ -41,7 +40,7 @@ def started(
 
 def compile_models(fixture: Fixture, checks: Checks) -> None:
     """The compiler picks kernels by timing them, so servers give the same tokens only from one cache."""
-    with checks.section("compiling"), started(fixture, list(MODELS), ["plain"], 0.6) as servers:
+    with checks.section("compiling"), started(fixture, [*DENSE, "qwen-moe"], ["plain"], 0.6) as servers:
         slowdown.warm_up(list(chain(*servers)))
 
 

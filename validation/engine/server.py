@@ -1,5 +1,6 @@
 """One `vllm serve` on loopback, with or without a probe."""
 
+import collections
 import contextlib
 import json
 import os
@@ -7,7 +8,7 @@ import signal
 import socket
 import sys
 import time
-from pathlib import Path
+from collections.abc import Sequence
 from typing import Any
 from urllib.request import Request
 
@@ -15,7 +16,7 @@ import psutil
 from prometheus_client.parser import text_string_to_metric_families
 
 from ..fixture import LOOPBACK, Fixture, wait_for
-from .models import folder_of
+from .models import folder_of, options_of
 
 # These are the options of `hopper-exporter run` for each group of servers. The control is a second plain group.
 GROUPS: dict[str, list[str] | None] = {"plain": None, "control": None, "probe": [], "cupti": ["--cupti"]}
@@ -34,18 +35,26 @@ START_SECONDS = 400
 
 
 class Server:
-    def __init__(self, fixture: Fixture, model: str, group: str, cache_gib: float = 1, sequences: int = 128) -> None:
+    def __init__(
+        self,
+        fixture: Fixture,
+        model: str,
+        group: str,
+        cache_gib: float = 1,
+        options: Sequence[str] = (),
+        name: str = "",
+    ) -> None:
         self.model = model
+        self.name = name or model
         self.group = group
         self.socket = fixture.path("sock")
-        self.log = fixture.out / f"{model}-{group}.log"
+        self.log = fixture.out / f"{self.name}-{group}.log"
         with socket.create_server(("127.0.0.1", 0)) as unused:
             self.port = unused.getsockname()[1]
-        run = [] if (options := GROUPS[group]) is None else [fixture.binary, "run", *options, "--"]
-        # The compiler's cache is keyed by the model's path, so that outlasts a run.
-        folder = folder_of(model, Path.home() / ".cache/hopper-exporter/models")
+        run = [] if (tracer := GROUPS[group]) is None else [fixture.binary, "run", *tracer, "--"]
+        folder = folder_of(model)
         serve = [sys.executable, "-m", "vllm.entrypoints.cli.main", "serve", str(folder), *OPTIONS]
-        serve += ["--host=127.0.0.1", f"--port={self.port}", f"--max-num-seqs={sequences}"]
+        serve += ["--host=127.0.0.1", f"--port={self.port}", "--max-num-seqs=128", *options_of(model), *options]
         serve.append(f"--kv-cache-memory-bytes={int(cache_gib * 2**30)}")
         environment = os.environ | ENVIRONMENT | {"HOPPER__PROBE__SOCKET": str(self.socket)}
         with self.log.open("ab") as output:
@@ -76,12 +85,18 @@ class Server:
         with self.open("/v1/completions", completion([prompt], tokens) | {"stream": True}) as response:
             return [time.perf_counter() for line in response if line.startswith(b"data: {")]
 
-    def steps(self) -> float:
-        """Returns the engine's own count."""
+    def counts(self) -> dict[str, float]:
+        """Returns the engine's own counters, without their prefix."""
         with self.open("/metrics") as response:
             families = text_string_to_metric_families(response.read().decode())
-        samples = (sample for family in families for sample in family.samples)
-        return sum(sample.value for sample in samples if sample.name == "vllm:iteration_tokens_total_count")
+        counts: dict[str, float] = collections.defaultdict(float)
+        for sample in (sample for family in families for sample in family.samples):
+            if sample.name.startswith("vllm:") and sample.name.endswith(("_total", "_count", "_sum")):
+                counts[sample.name.removeprefix("vllm:")] += sample.value
+        return counts
+
+    def steps(self) -> float:
+        return self.counts()["iteration_tokens_total_count"]
 
     def engine(self) -> psutil.Process:
         """Returns the process that drives the GPU."""

@@ -48,16 +48,16 @@ def prefill(server: Server, seed: int) -> None:
     server.complete([prompt(random.Random(seed), 3000)], 1)
 
 
-def chat(server: Server, seed: int) -> None:
-    """Runs 12 clients that pause, and send prompts of 50 to 1,000 tokens, for `CHAT_SECONDS`."""
-    end = time.monotonic() + CHAT_SECONDS
+def chat(server: Server, seed: int, count: int = 12, seconds: float = CHAT_SECONDS) -> None:
+    """Runs clients that pause, and send prompts of 50 to 1,000 tokens."""
+    end = time.monotonic() + seconds
 
     def client(chance: random.Random) -> None:
         while time.monotonic() < end:
             time.sleep(chance.expovariate(20))
             server.complete([prompt(chance, chance.randint(50, 1000))], chance.randint(30, 90))
 
-    clients(12, seed, client)
+    clients(count, seed, client)
 
 
 def repeat(traffic: Traffic, server: Server, seconds: float, first_seed: int = 0) -> None:

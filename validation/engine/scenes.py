@@ -1,0 +1,58 @@
+"""Recordings of a server under one kind of traffic, each with the engine's own counts over the same time."""
+
+import random
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from ..daemon import Daemon
+from ..fixture import Fixture, wait_for
+from . import traffic
+from .server import Server
+
+CHAT_CLIENTS = 48
+CHAT_SECONDS = 12
+DECODE_ROWS = (1, 9, 32, 64)
+DECODE_CONTEXT = 256
+DECODE_TOKENS = 256
+
+
+def warm_up(server: Server) -> None:
+    """The first requests of each size compile kernels."""
+    server.await_ready()
+    for rows in (1, 2, 4, 9, 32, 64):
+        server.complete([traffic.prompt(random.Random(rows * 100 + row), 16) for row in range(rows)], 4)
+    traffic.chat(server, 100, CHAT_CLIENTS, 4)
+    traffic.chat(server, 101, CHAT_CLIENTS, 2)
+
+
+@contextmanager
+def recorded(fixture: Fixture, server: Server, scene: str, settings: dict[str, str]) -> Iterator[None]:
+    """The recording holds the steps that run inside, and the one before them."""
+    name = f"{server.name}-{scene}"
+    server.complete([[5]], 1)
+    with Daemon(fixture, server.socket, {"interval": "500ms", **settings}, record=name) as daemon:
+        wait_for("probe", lambda: daemon.scrape().get("source_up", source="probe"))
+        before = server.counts()
+        start = time.monotonic()
+        yield
+        seconds = time.monotonic() - start
+        counts = {key: value - before.get(key, 0) for key, value in server.counts().items()}
+        # The probe sees a step end when the next begins.
+        server.complete([[5]], 1)
+        steps = counts["iteration_tokens_total_count"]
+        fixture.keep("engine", {"recording": name, "seconds": seconds, **counts})
+        wait_for("last report", lambda: (daemon.scrape().get("counted_steps_total") or 0) >= steps, 6)
+
+
+def record_chat(fixture: Fixture, server: Server) -> None:
+    with recorded(fixture, server, "chat", {"probe.period": "2s", "counters.enabled": "false"}):
+        traffic.chat(server, 1, CHAT_CLIENTS, CHAT_SECONDS)
+
+
+def record_decode(fixture: Fixture, server: Server, sizes: tuple[int, ...] = DECODE_ROWS) -> None:
+    for rows in sizes:
+        prompts = [traffic.prompt(random.Random(row), DECODE_CONTEXT) for row in range(rows)]
+        server.complete(prompts, 1)
+        with recorded(fixture, server, f"decode-{rows}", {"probe.period": "600ms", "counters.enabled": "false"}):
+            server.complete(prompts, DECODE_TOKENS)
