@@ -11,6 +11,8 @@ pub mod export;
 mod file;
 pub mod kernel;
 pub mod ncu;
+pub mod nri;
+mod probe_library;
 pub mod recording;
 pub mod sample;
 pub mod settings;

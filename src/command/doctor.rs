@@ -1,6 +1,7 @@
 //! `doctor` says for each GPU and source whether it works, or why not and the remedy.
 
 use std::collections::BTreeMap;
+use std::fmt::Display;
 use std::time::Duration;
 
 use anyhow::ensure;
@@ -10,6 +11,7 @@ use super::args::ConfigArg;
 use super::output::print;
 use crate::control::{Client, Command};
 use crate::daemon::{self, Live, Taps};
+use crate::nri::unprobed;
 use crate::sample::{Health, Source};
 use crate::settings::Settings;
 use crate::snapshot::Snapshot;
@@ -33,7 +35,7 @@ pub(super) fn run(config: &ConfigArg) -> anyhow::Result<()> {
             daemon::block_on(try_sources(settings))?
         }
     };
-    print(report(&snapshot))?;
+    print(report(&snapshot) + &report_pods(&snapshot))?;
     ensure!(
         snapshot.paused || snapshot.gpus.iter().any(|device| device.up),
         "no GPU can be read"
@@ -41,7 +43,8 @@ pub(super) fn run(config: &ConfigArg) -> anyhow::Result<()> {
     let mut all = snapshot
         .gpus
         .iter()
-        .flat_map(|device| device.sources.values());
+        .flat_map(|device| device.sources.values())
+        .chain(snapshot.nri.iter().map(|nri| &nri.health));
     ensure!(
         !all.any(|health| matches!(health, Health::Broken { .. })),
         "a source is broken"
@@ -94,7 +97,26 @@ fn report(snapshot: &Snapshot) -> String {
         .collect()
 }
 
-pub(super) fn describe(source: Source, health: &Health) -> String {
+fn report_pods(snapshot: &Snapshot) -> String {
+    let mut text = String::new();
+    if let Some(nri) = &snapshot.nri {
+        text += &format!("\nThe NRI plugin\n{}", describe("nri", &nri.health));
+    }
+    let pods = unprobed(snapshot);
+    if !pods.is_empty() {
+        text += "\nGPU pods with no probe\n";
+    }
+    for pod in pods {
+        let (reason, remedy) = pod.reason.explanation();
+        let detail = pod.detail.map(|detail| format!(": {detail}"));
+        let (namespace, name, detail) = (pod.namespace, pod.pod, detail.unwrap_or_default());
+        let line = escaped_line(&format!("{namespace}/{name}: {reason}{detail}"));
+        text += &format!("  {line}\n    remedy: {remedy}\n");
+    }
+    text
+}
+
+pub(super) fn describe(source: impl Display, health: &Health) -> String {
     match health.problem() {
         None => format!("  {source:<9} works\n"),
         Some((reason, remedy)) => {

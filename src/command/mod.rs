@@ -94,6 +94,7 @@ pub fn main() -> ExitCode {
         Command::Completions { shell } => completions(shell),
         Command::SampleCounters(args) => child::run(args),
     };
+    crate::daemon::flush_log();
     match result {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {

@@ -1,22 +1,18 @@
 //! `run` becomes the workload, with the probe preloaded, or set to load when CUDA starts.
 
 use std::env;
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::{Context, bail, ensure};
-use hopper_protocol::{INJECTION_VARIABLE, LIBRARY_NAME, SOCKET_VARIABLE};
+use hopper_protocol::{INJECTION_VARIABLE, SOCKET_VARIABLE};
 
 use super::args::ConfigArg;
-use super::install_probe;
 use super::output::print_error;
-
-const PRELOAD_VARIABLE: &str = "LD_PRELOAD";
-/// The loader splits its list at these, and has no way to quote them.
-const PRELOAD_SEPARATORS: &[u8] = b": ";
+use crate::probe_library::{self, PRELOAD_VARIABLE, is_probe};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -54,7 +50,7 @@ fn variable(cupti: bool) -> anyhow::Result<(&'static str, OsString)> {
     );
     let injected = env::var_os(INJECTION_VARIABLE).filter(|path| !path.is_empty());
     let library = cache()
-        .and_then(|folder| install_probe::install(&folder))
+        .and_then(|folder| probe_library::install(&folder))
         .context("set XDG_CACHE_HOME to a folder that can be written")?;
     match injected {
         Some(path) if is_probe(&path) => Ok((INJECTION_VARIABLE, library.into())),
@@ -69,24 +65,15 @@ fn variable(cupti: bool) -> anyhow::Result<(&'static str, OsString)> {
     }
 }
 
-/// The probe comes first: a `dlsym` hook before it may go straight to glibc, and hide every launch.
 fn preload(library: PathBuf) -> anyhow::Result<OsString> {
-    let is_separator = |byte: &u8| PRELOAD_SEPARATORS.contains(byte);
+    let path = library.as_os_str().as_bytes();
     ensure!(
-        !library.as_os_str().as_bytes().iter().any(is_separator),
+        !path.iter().any(probe_library::is_preload_separator),
         "{PRELOAD_VARIABLE} cannot name {}: set XDG_CACHE_HOME to a path with no space or colon",
         library.display()
     );
     let others = env::var_os(PRELOAD_VARIABLE).unwrap_or_default();
-    let others = others.as_bytes().split(is_separator).map(OsStr::from_bytes);
-    let others = others.filter(|path| !path.is_empty() && !is_probe(path));
-    Ok(env::join_paths(
-        [library.as_os_str()].into_iter().chain(others),
-    )?)
-}
-
-fn is_probe(path: &OsStr) -> bool {
-    Path::new(path).ends_with(LIBRARY_NAME)
+    Ok(probe_library::preload_list(&library, &others))
 }
 
 /// Returns a folder of the user's own, because a library in a shared one could be swapped.

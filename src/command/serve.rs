@@ -52,6 +52,12 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         let server = Server::bind(&settings).await?;
         let live = Live::start(settings, Taps::default())?;
         crate::control::serve(&live);
+        if live.context.settings.nri.enabled {
+            let latest = live.latest.clone();
+            crate::nri::start(live.context.settings.clone(), move |nri| {
+                latest.set_nri(nri)
+            })?;
+        }
         daemon::serve(server, &live.latest);
         stop.await;
         tracing::info!("stopping");

@@ -123,6 +123,49 @@ impl Settings {
                 "range counters run in the probe, and probe.enabled is false",
             ));
         }
+        if self.nri.enabled {
+            self.check_nri()?;
+        }
+        Ok(())
+    }
+
+    fn check_nri(&self) -> Result<(), SettingsError> {
+        if !self.probe.enabled {
+            return Err(invalid(
+                "nri.enabled",
+                "the plugin gives containers the probe, and probe.enabled is false",
+            ));
+        }
+        let in_name = |letter: char| matches!(letter, 'a'..='z' | '0'..='9' | '-');
+        let mut namespaces = self.nri.namespaces.iter();
+        if let Some(name) = namespaces.find(|name| name.is_empty() || !name.chars().all(in_name)) {
+            let reason = format!("\"{name}\" is not the name of a namespace");
+            return Err(invalid("nri.namespaces", reason));
+        }
+        for (key, path) in [
+            ("probe.socket", &self.probe.socket),
+            ("nri.library_folder", &self.nri.library_folder),
+        ] {
+            if !path.is_absolute() {
+                let reason = "must be an absolute path, since the container runtime mounts it";
+                return Err(invalid(key, reason));
+            }
+        }
+        let shared = self.probe.socket.parent().unwrap_or(&self.probe.socket);
+        for (key, path) in [
+            ("control_socket", &self.control_socket),
+            ("nri.socket", &self.nri.socket),
+            ("nri.containerd_socket", &self.nri.containerd_socket),
+            ("kubernetes.kubelet_socket", &self.kubernetes.kubelet_socket),
+        ] {
+            if path.starts_with(shared) {
+                let reason = format!(
+                    "needs a folder of its own: the NRI plugin shows {} to containers, and {key} is in it",
+                    shared.display()
+                );
+                return Err(invalid("probe.socket", reason));
+            }
+        }
         Ok(())
     }
 }
@@ -193,6 +236,28 @@ mod tests {
         );
         assert_eq!(settings.probe.socket, Path::new("/tmp/p.sock"));
         assert!(settings.compat.dcgm_names);
+    }
+
+    #[test]
+    fn namespaces_are_an_array_or_a_text_with_commas() {
+        let from_file = load("[nri]\nnamespaces = ['a', 'b']", &[]).unwrap();
+        assert_eq!(from_file.nri.namespaces, ["a", "b"]);
+        let variable = [("HOPPER__NRI__NAMESPACES", "a, b,")];
+        assert_eq!(load("", &variable).unwrap(), from_file);
+    }
+
+    #[test]
+    fn the_plugin_refuses_settings_that_would_harm_a_container_or_the_node() {
+        for (name, value, reason) in [
+            ("HOPPER__PROBE__ENABLED", "false", "probe.enabled is false"),
+            ("HOPPER__NRI__NAMESPACES", "a b", "not the name"),
+            ("HOPPER__NRI__LIBRARY_FOLDER", "lib", "absolute"),
+            ("HOPPER__PROBE__SOCKET", "probe.sock", "absolute"),
+            ("HOPPER__PROBE__SOCKET", "/run/p.sock", "folder of its own"),
+        ] {
+            let error = load("[nri]\nenabled = true", &[(name, value)]).unwrap_err();
+            assert!(error.contains(reason), "{name}: {error}");
+        }
     }
 
     #[test]

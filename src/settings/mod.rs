@@ -9,5 +9,6 @@ mod schema;
 pub(crate) use duration::parse_duration;
 pub use load::SettingsError;
 pub use schema::{
-    Compat, Counters, Dcgm, Kubernetes, Log, LogFormat, LogLevel, Nvml, Probe, Range, Settings, Web,
+    Compat, Counters, Dcgm, Kubernetes, Log, LogFormat, LogLevel, Nri, Nvml, Probe, Range,
+    Settings, Web,
 };

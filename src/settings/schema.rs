@@ -26,6 +26,7 @@ pub struct Settings {
     pub probe: Probe,
     pub range: Range,
     pub kubernetes: Kubernetes,
+    pub nri: Nri,
     pub compat: Compat,
 }
 
@@ -133,6 +134,17 @@ pub struct Kubernetes {
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
+pub struct Nri {
+    pub enabled: bool,
+    #[serde(deserialize_with = "list")]
+    pub namespaces: Vec<String>,
+    pub socket: PathBuf,
+    pub containerd_socket: PathBuf,
+    pub library_folder: PathBuf,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Compat {
     pub dcgm_names: bool,
 }
@@ -143,6 +155,26 @@ fn unless_empty<'de, D: Deserializer<'de>, T: From<String>>(
 ) -> Result<Option<T>, D::Error> {
     let text = String::deserialize(input)?;
     Ok((!text.is_empty()).then(|| text.into()))
+}
+
+/// The environment has no arrays, so a list may be one text with commas.
+fn list<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<String>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(untagged, expecting = "expected a list of names")]
+    enum List {
+        Array(Vec<String>),
+        Text(String),
+    }
+    Ok(match List::deserialize(input)? {
+        List::Array(items) => items,
+        List::Text(text) => {
+            let items = text.split(',').map(str::trim);
+            items
+                .filter(|item| !item.is_empty())
+                .map(Into::into)
+                .collect()
+        }
+    })
 }
 
 fn duration<'de, D: Deserializer<'de>>(input: D) -> Result<Duration, D::Error> {

@@ -4,6 +4,7 @@
 mod families;
 mod fields;
 mod kernels;
+mod nri;
 mod range;
 mod status;
 mod views;
@@ -15,6 +16,7 @@ use crate::snapshot::{Device, Snapshot};
 pub fn text(snapshot: &Snapshot) -> String {
     let mut out = Families::default();
     status::node(&mut out, snapshot);
+    nri::node(&mut out, snapshot);
     for device in &snapshot.gpus {
         let labels = device_labels(device);
         status::device(&mut out, &labels, device);

@@ -1,0 +1,79 @@
+//! The NRI plugin gives the probe to containers as the runtime creates them.
+//!
+//! The runtime waits for each reply, and an error or a bad edit would fail a tenant's container. So
+//! the plugin has a thread of its own and a deadline, never replies with an error, and on any doubt
+//! changes nothing.
+
+pub mod api;
+mod elf;
+pub mod frame;
+mod gpu;
+mod image;
+mod injector;
+mod layers;
+mod ledger;
+pub mod policy;
+mod session;
+mod unprobed;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::net::UnixStream;
+
+use self::injector::Injector;
+use self::ledger::Ledger;
+pub(crate) use self::unprobed::unprobed;
+use crate::sample::Health;
+use crate::settings::Settings;
+use crate::snapshot::nri::Nri;
+use crate::source::vital;
+
+/// A container that is created between two connections has no probe, so the wait is short.
+const RETRY: Duration = Duration::from_millis(250);
+/// This many reads of an image may hang before later ones wait their turn.
+const MAX_READERS: usize = 4;
+
+/// `publish` is given the plugin's state after each change.
+pub fn start(
+    settings: Arc<Settings>,
+    publish: impl Fn(Nri) + Send + 'static,
+) -> anyhow::Result<()> {
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .max_blocking_threads(MAX_READERS)
+        .build()?;
+    let injector = Arc::new(Injector::new(Arc::clone(&settings))?);
+    let ledger = Ledger::new(publish);
+    vital::spawn("nri", move || {
+        runtime.block_on(run(&settings, injector, ledger))
+    });
+    Ok(())
+}
+
+async fn run(settings: &Settings, injector: Arc<Injector>, mut ledger: Ledger) {
+    loop {
+        let health = connect(settings, &injector, &mut ledger).await;
+        ledger.set_health(health);
+        tokio::time::sleep(RETRY).await;
+    }
+}
+
+/// Returns why there is no connection, or why it has ended.
+async fn connect(settings: &Settings, injector: &Arc<Injector>, ledger: &mut Ledger) -> Health {
+    let path = &settings.nri.socket;
+    let socket = match UnixStream::connect(path).await {
+        Ok(socket) => socket,
+        Err(error) => {
+            return Health::broken(
+                format!("cannot connect to {}: {error}", path.display()),
+                "turn NRI on in the container runtime, and run as root with the folder of nri.socket mounted",
+            );
+        }
+    };
+    let Err(error) = session::serve(socket, injector, ledger).await;
+    Health::broken(
+        format!("{error:#}"),
+        "it connects again by itself; if this lasts, look at the runtime's log",
+    )
+}
