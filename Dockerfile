@@ -17,7 +17,7 @@ FROM ${PYTHON_IMAGE} AS cupti
 COPY scripts/fetch-cupti /fetch-cupti
 RUN /fetch-cupti /out
 
-# Holds nothing of NVIDIA's, and so has no `counters` source.
+# A release publishes this stage. It holds nothing of NVIDIA's, and so has no `counters` source.
 FROM ${RUNTIME_IMAGE} AS without-cupti
 LABEL org.opencontainers.image.title="hopper-exporter" \
       org.opencontainers.image.licenses="Apache-2.0"

@@ -1,4 +1,4 @@
-# SGLang with the probe. The parts marked "probe" are all that it takes.
+# SGLang with the probe. With the chart's nri.enabled, the annotation is all that it takes.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -12,8 +12,10 @@ spec:
     metadata:
       labels:
         app.kubernetes.io/name: sglang
+      annotations:
+        hopper-exporter/probe: "true"
     spec:
-      # Leave out where NVIDIA's runtime is the default, and on GKE.
+      # Leave out where NVIDIA's runtime is the default, in the GPU Operator's NRI mode, and on GKE.
       runtimeClassName: nvidia
       # Keeps the Service's SGLANG_… variables out of the engine's environment.
       enableServiceLinks: false
@@ -21,24 +23,10 @@ spec:
       tolerations:
         - key: nvidia.com/gpu
           operator: Exists
-      initContainers:
-        # probe: the pod gets a copy of its own, which no upgrade of the exporter can touch.
-        - name: hopper-probe
-          image: hopper-exporter:0.1.0
-          args: [install-probe, /opt/hopper]
-          resources:
-            requests: {cpu: 10m, memory: 32Mi}
-            limits: {memory: 64Mi}
-          securityContext:
-            runAsNonRoot: true
-            runAsUser: 65532
-            readOnlyRootFilesystem: true
-            allowPrivilegeEscalation: false
-            capabilities:
-              drop: [ALL]
-          volumeMounts:
-            - name: hopper-probe
-              mountPath: /opt/hopper
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 1000
+        seccompProfile: {type: RuntimeDefault}
       containers:
         - name: sglang
           # Pin the release that you run.
@@ -46,12 +34,9 @@ spec:
           command: [python3, -m, sglang.launch_server]
           args: [--model-path, Qwen/Qwen3-8B, --host, 0.0.0.0, --port, "30000", --enable-metrics]
           env:
-            # probe: it does nothing in a process that never uses CUDA. If the image sets LD_PRELOAD,
-            # add its value after a colon.
-            - name: LD_PRELOAD
-              value: /opt/hopper/libhopper_probe.so
-            - name: HF_HOME
-              value: /models
+            # The image has no such user, and the engine keeps its models and caches at home.
+            - {name: USER, value: sglang}
+            - {name: HOME, value: /cache}
           ports:
             - name: http
               containerPort: 30000
@@ -67,30 +52,17 @@ spec:
             limits: {nvidia.com/gpu: 1}
           securityContext:
             allowPrivilegeEscalation: false
+            capabilities: {drop: [ALL]}
           volumeMounts:
-            - name: models
-              mountPath: /models
+            - name: cache
+              mountPath: /cache
             - name: shm
               mountPath: /dev/shm
-            # probe
-            - name: hopper-probe
-              mountPath: /opt/hopper
-              readOnly: true
-            - name: hopper-socket
-              mountPath: /run/hopper-exporter/probe
-              readOnly: true
       volumes:
-        - name: models
+        - name: cache
           emptyDir: {}
         - name: shm
           emptyDir: {medium: Memory, sizeLimit: 8Gi}
-        # probe: the pod starts and serves whether or not the exporter is there.
-        - name: hopper-probe
-          emptyDir: {}
-        - name: hopper-socket
-          hostPath:
-            path: /run/hopper-exporter/probe
-            type: DirectoryOrCreate
 ---
 apiVersion: v1
 kind: Service

@@ -1,4 +1,4 @@
-# vLLM with the probe. The parts marked "probe" are all that it takes.
+# vLLM with the probe. With the chart's nri.enabled, the annotation is all that it takes.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -12,8 +12,10 @@ spec:
     metadata:
       labels:
         app.kubernetes.io/name: vllm
+      annotations:
+        hopper-exporter/probe: "true"
     spec:
-      # Leave out where NVIDIA's runtime is the default, and on GKE.
+      # Leave out where NVIDIA's runtime is the default, in the GPU Operator's NRI mode, and on GKE.
       runtimeClassName: nvidia
       # Kubernetes would set VLLM_PORT, which the engine reads as its own.
       enableServiceLinks: false
@@ -21,36 +23,19 @@ spec:
       tolerations:
         - key: nvidia.com/gpu
           operator: Exists
-      initContainers:
-        # probe: the pod gets a copy of its own, which no upgrade of the exporter can touch.
-        - name: hopper-probe
-          image: hopper-exporter:0.1.0
-          args: [install-probe, /opt/hopper]
-          resources:
-            requests: {cpu: 10m, memory: 32Mi}
-            limits: {memory: 64Mi}
-          securityContext:
-            runAsNonRoot: true
-            runAsUser: 65532
-            readOnlyRootFilesystem: true
-            allowPrivilegeEscalation: false
-            capabilities:
-              drop: [ALL]
-          volumeMounts:
-            - name: hopper-probe
-              mountPath: /opt/hopper
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 1000
+        seccompProfile: {type: RuntimeDefault}
       containers:
         - name: vllm
           # Pin the release that you run.
           image: vllm/vllm-openai:latest
           command: [vllm, serve, Qwen/Qwen3-8B, --port, "8000"]
           env:
-            # probe: it does nothing in a process that never uses CUDA. If the image sets LD_PRELOAD,
-            # add its value after a colon.
-            - name: LD_PRELOAD
-              value: /opt/hopper/libhopper_probe.so
-            - name: HF_HOME
-              value: /models
+            # The image has no such user, and the engine keeps its models and caches at home.
+            - {name: USER, value: vllm}
+            - {name: HOME, value: /cache}
           ports:
             - name: http
               containerPort: 8000
@@ -66,30 +51,17 @@ spec:
             limits: {nvidia.com/gpu: 1}
           securityContext:
             allowPrivilegeEscalation: false
+            capabilities: {drop: [ALL]}
           volumeMounts:
-            - name: models
-              mountPath: /models
+            - name: cache
+              mountPath: /cache
             - name: shm
               mountPath: /dev/shm
-            # probe
-            - name: hopper-probe
-              mountPath: /opt/hopper
-              readOnly: true
-            - name: hopper-socket
-              mountPath: /run/hopper-exporter/probe
-              readOnly: true
       volumes:
-        - name: models
+        - name: cache
           emptyDir: {}
         - name: shm
           emptyDir: {medium: Memory, sizeLimit: 8Gi}
-        # probe: the pod starts and serves whether or not the exporter is there.
-        - name: hopper-probe
-          emptyDir: {}
-        - name: hopper-socket
-          hostPath:
-            path: /run/hopper-exporter/probe
-            type: DirectoryOrCreate
 ---
 apiVersion: v1
 kind: Service

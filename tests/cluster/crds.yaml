@@ -1,5 +1,5 @@
 # The part of the Prometheus Operator's types that we use, so that strict validation refuses any
-# other field. `CRDS=FOLDER .ci/kubernetes` takes the operator's own definitions in their place.
+# other field. `CRDS=FOLDER .ci/kubernetes` takes the operators' own definitions in their place.
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
@@ -31,7 +31,7 @@ spec:
                       scheme: {type: string}
                       interval: {type: string}
                       honorLabels: {type: boolean}
-                      relabelings:
+                      relabelings: &relabelings
                         type: array
                         items:
                           type: object
@@ -41,6 +41,7 @@ spec:
                             replacement: {type: string}
                             targetLabel: {type: string}
                             sourceLabels: {type: array, items: {type: string}}
+                      metricRelabelings: *relabelings
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
@@ -84,3 +85,26 @@ spec:
                             keep_firing_for: {type: string}
                             labels: {type: object, additionalProperties: {type: string}}
                             annotations: {type: object, additionalProperties: {type: string}}
+---
+# These two have no schema here. Their pods are checked on their own.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: leaderworkersets.leaderworkerset.x-k8s.io
+spec:
+  group: leaderworkerset.x-k8s.io
+  scope: Namespaced
+  names: {kind: LeaderWorkerSet, plural: leaderworkersets}
+  versions:
+    - {name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: inferenceservices.serving.kserve.io
+spec:
+  group: serving.kserve.io
+  scope: Namespaced
+  names: {kind: InferenceService, plural: inferenceservices}
+  versions:
+    - {name: v1beta1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}

@@ -6,6 +6,14 @@ settings:
   interval: 10s
   web: {max_connections: 64}
   compat: {dcgm_names: true}
+nri:
+  enabled: true
+  namespaces: [serving, "123"]
+  containerdSocket: /run/k0s/containerd.sock
+  imageStore: /var/lib/k0s/containerd/
+cupti:
+  fetch: true
+  env: [{name: PIP_RETRIES, value: "1"}]
 capability: PERFMON
 kubeletRoot: /var/lib/k0s/kubelet/
 rbac: {create: false}
@@ -17,7 +25,9 @@ webConfigSecret: web
 serviceMonitor:
   enabled: true
   labels: {release: prometheus}
+  exportedLabels: true
   endpoint:
+    metricRelabelings: [{action: labeldrop, regex: pci_bus_id}]
     scheme: https
     relabelings: [{targetLabel: cluster, replacement: east}]
 prometheusRule:

@@ -1,5 +1,5 @@
 image:
-  # Where you pushed the image that the Dockerfile builds.
+  # Where you pushed the image of scripts/release, or one that the Dockerfile builds.
   repository: hopper-exporter
   # Empty: the chart's appVersion.
   tag: ""
@@ -20,15 +20,38 @@ settings:
     # Adds the kubelet's pod-resources folder as a read-only hostPath.
     enabled: true
 
+nri:
+  # Gives the probe to the GPU containers of pods with the annotation hopper-exporter/probe: "true".
+  # It mounts the runtime's sockets, and access to those equals root on the node.
+  enabled: false
+  # Pods in these namespaces get it too, unless the annotation is "false".
+  namespaces: []
+  # These are paths on the node. The last two let the daemon check that an image can load the probe.
+  socket: /var/run/nri/nri.sock
+  containerdSocket: /run/containerd/containerd.sock
+  imageStore: /var/lib/containerd
+
+cupti:
+  # The published image has no CUPTI, and so no `counters` source. With this, each pod downloads it
+  # at its start from NVIDIA's wheel on PyPI, under NVIDIA's licence.
+  fetch: false
+  # It needs bash, and Python with pip.
+  image: python:3-slim
+  # Such as PIP_INDEX_URL or HTTPS_PROXY.
+  env: []
+
 # The one capability added, for the `counters` source: SYS_ADMIN, PERFMON or none. NVIDIA's runtime
 # also asks for SYS_ADMIN before it shows all MIG instances to a container.
 capability: SYS_ADMIN
 # Only for nodes without NVIDIA's container runtime, where nothing else opens /dev/nvidia* to a pod
 # that requests no GPU.
 privileged: false
+seLinuxOptions: {}
 
 # NVIDIA's runtime mounts the driver and the GPUs. Empty where it is the nodes' default runtime.
 runtimeClassName: nvidia
+# What the pod asks that runtime for, in NVIDIA_VISIBLE_DEVICES.
+visibleDevices: all
 # For nodes without that runtime: their folder that holds libnvidia-ml.so.1 and libcuda.so.1.
 driverLibraries: ""
 kubeletRoot: /var/lib/kubelet
@@ -51,6 +74,9 @@ serviceMonitor:
   enabled: false
   # What your Prometheus selects on, such as `release: kube-prometheus-stack`.
   labels: {}
+  # Also gives dcgm-exporter's series exported_namespace, exported_pod and exported_container, for
+  # queries that were written while it was scraped without honorLabels.
+  exportedLabels: false
   # Further fields of the endpoint, such as scheme, tlsConfig, basicAuth or metricRelabelings.
   endpoint:
     interval: 15s
@@ -74,7 +100,8 @@ networkPolicy:
   enabled: false
   # The peers that may scrape. Empty: all.
   from: []
-  # The daemon calls only the API server, and a DCGM host engine if one is set.
+  # The daemon calls only the API server, and a DCGM host engine if one is set. cupti.fetch adds
+  # DNS and HTTPS.
   egress:
     - ports:
         - port: 443

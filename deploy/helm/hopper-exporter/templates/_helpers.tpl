@@ -58,3 +58,55 @@ httpGet:
 {{- end }}
 timeoutSeconds: 5
 {{- end }}
+
+{{/* The plugin's settings, and the node's folders that the daemon must see at their own paths. */}}
+{{- define "hopper.nri" -}}
+{{- $nri := .Values.nri | default dict }}
+{{- if not $nri.enabled }}
+{{- dict | toJson }}
+{{- else if not .Values.settings.probe.enabled }}
+{{- fail "nri.enabled needs settings.probe.enabled" }}
+{{- else if not (and $nri.socket $nri.imageStore) }}
+{{- fail "nri.socket and nri.imageStore are not set: upgrade with --reset-then-reuse-values" }}
+{{- else }}
+{{- $settings := dict "enabled" true "namespaces" (join "," $nri.namespaces) "socket" $nri.socket }}
+{{- $folders := dict "library" "/run/hopper-exporter/lib" "nri" (dir $nri.socket) "images" (clean $nri.imageStore) }}
+{{- with $nri.containerdSocket }}
+{{- $_ := set $settings "containerd_socket" . }}
+{{- if not (has (dir .) (values $folders)) }}
+{{- $_ := set $folders "containerd" (dir .) }}
+{{- end }}
+{{- end }}
+{{- dict "settings" $settings "folders" $folders | toJson }}
+{{- end }}
+{{- end }}
+
+{{/* A download that fails or hangs costs the `counters` source, and not the daemon. */}}
+{{- define "hopper.fetchCupti" -}}
+- name: fetch-cupti
+  image: {{ .Values.cupti.image | quote }}
+  command:
+    - bash
+    - -c
+    - timeout 180 bash -c "$0" fetch-cupti "$1" || echo "CUPTI was not fetched, so there is no counters source"
+    - {{ .Files.Get "files/fetch-cupti" | quote }}
+  args: [/cupti]
+  env:
+    - name: PIP_NO_CACHE_DIR
+      value: "1"
+    {{- with .Values.cupti.env }}
+    {{- toYaml . | nindent 4 }}
+    {{- end }}
+  resources:
+    {{- toYaml .Values.resources | nindent 4 }}
+  securityContext:
+    readOnlyRootFilesystem: true
+    allowPrivilegeEscalation: false
+    capabilities:
+      drop: [ALL]
+  volumeMounts:
+    - name: cupti
+      mountPath: /cupti
+    - name: tmp
+      mountPath: /tmp
+{{- end }}

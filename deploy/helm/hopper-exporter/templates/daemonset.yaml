@@ -2,6 +2,8 @@
 {{- $pods := .Values.settings.kubernetes.enabled }}
 {{- $api := include "hopper.asksApiServer" . }}
 {{- $capability := ne .Values.capability "none" }}
+{{- $nri := include "hopper.nri" . | fromJson }}
+{{- $cupti := .Values.cupti | default dict }}
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -66,6 +68,14 @@ spec:
         {{- end }}
         seccompProfile:
           type: RuntimeDefault
+        {{- with .Values.seLinuxOptions }}
+        seLinuxOptions:
+          {{- toYaml . | nindent 10 }}
+        {{- end }}
+      {{- if $cupti.fetch }}
+      initContainers:
+        {{- include "hopper.fetchCupti" . | nindent 8 }}
+      {{- end }}
       containers:
         - name: hopper-exporter
           image: {{ include "hopper.image" . | quote }}
@@ -74,7 +84,7 @@ spec:
           env:
             # Every GPU, without taking one from the scheduler.
             - name: NVIDIA_VISIBLE_DEVICES
-              value: all
+              value: {{ .Values.visibleDevices | default "all" }}
             - name: NVIDIA_DRIVER_CAPABILITIES
               value: compute,utility
             {{- if or .Values.privileged (eq .Values.capability "SYS_ADMIN") }}
@@ -96,6 +106,13 @@ spec:
             {{- if .Values.webConfigSecret }}
             - name: HOPPER__WEB__CONFIG_FILE
               value: /etc/hopper-exporter/web.yml
+            {{- end }}
+            {{- if $cupti.fetch }}
+            - name: HOPPER__COUNTERS__LIBRARY
+              value: /cupti/libcupti.so.13
+            {{- end }}
+            {{- with $nri.settings }}
+            {{- include "hopper.variables" (dict "prefix" "HOPPER__NRI" "settings" .) | trim | nindent 12 }}
             {{- end }}
             {{- include "hopper.variables" (dict "prefix" "HOPPER" "settings" .Values.settings) | trim | nindent 12 }}
             {{- with .Values.extraEnv }}
@@ -135,6 +152,20 @@ spec:
             - name: probe
               mountPath: /run/hopper-exporter/probe
             {{- end }}
+            {{- range $name, $path := $nri.folders }}
+            - name: {{ $name }}
+              mountPath: {{ quote $path }}
+              {{- if ne $name "library" }}
+              readOnly: true
+              # The runtime mounts and unmounts containers' files below its folders.
+              mountPropagation: HostToContainer
+              {{- end }}
+            {{- end }}
+            {{- if $cupti.fetch }}
+            - name: cupti
+              mountPath: /cupti
+              readOnly: true
+            {{- end }}
             {{- if $pods }}
             - name: pod-resources
               mountPath: /var/lib/kubelet/pod-resources
@@ -163,6 +194,17 @@ spec:
           hostPath:
             path: /run/hopper-exporter/probe
             type: DirectoryOrCreate
+        {{- end }}
+        {{- range $name, $path := $nri.folders }}
+        - name: {{ $name }}
+          hostPath:
+            path: {{ quote $path }}
+            # GPU metrics go on where a folder is missing, and `doctor` says what is wrong.
+            type: DirectoryOrCreate
+        {{- end }}
+        {{- if $cupti.fetch }}
+        - name: cupti
+          emptyDir: {}
         {{- end }}
         {{- if $pods }}
         # The folder and not the socket, which a restarted kubelet makes anew.

@@ -15,7 +15,13 @@ spec:
       from:
         {{- toYaml . | nindent 8 }}
       {{- end }}
-  {{- with .Values.networkPolicy.egress }}
+  {{- $egress := .Values.networkPolicy.egress | default list }}
+  {{- if (.Values.cupti).fetch }}
+  {{- /* The download needs DNS and HTTPS. */}}
+  {{- $ports := list (dict "port" 53 "protocol" "UDP") (dict "port" 53) (dict "port" 443) }}
+  {{- $egress = append $egress (dict "ports" $ports) }}
+  {{- end }}
+  {{- with $egress }}
   egress:
     {{- toYaml . | nindent 4 }}
   {{- end }}

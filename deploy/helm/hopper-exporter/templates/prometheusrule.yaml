@@ -3,7 +3,7 @@
 {{- range $path, $_ := .Files.Glob "files/rules/*.yml" }}
 {{- $_ := set $files $path ($.Files.Get $path) }}
 {{- else }}
-{{- fail "files/rules is empty: it links to deploy/rules of the repository" }}
+{{- fail "files/rules is empty: run scripts/chart-files" }}
 {{- end }}
 
 {{- /* A line that ends in `# set: NAME` holds that setting as its last number or duration. */}}

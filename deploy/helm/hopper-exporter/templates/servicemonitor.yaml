@@ -26,7 +26,21 @@ spec:
         {{- with .Values.serviceMonitor.endpoint.relabelings }}
         {{- toYaml . | nindent 8 }}
         {{- end }}
-      {{- with omit .Values.serviceMonitor.endpoint "relabelings" }}
+      {{- $own := .Values.serviceMonitor.endpoint.metricRelabelings }}
+      {{- if or .Values.serviceMonitor.exportedLabels $own }}
+      metricRelabelings:
+        {{- if .Values.serviceMonitor.exportedLabels }}
+        {{- range list "namespace" "pod" "container" }}
+        - sourceLabels: [__name__, {{ . }}]
+          regex: DCGM_.+;(.+)
+          targetLabel: exported_{{ . }}
+        {{- end }}
+        {{- end }}
+        {{- with $own }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
+      {{- end }}
+      {{- with omit .Values.serviceMonitor.endpoint "relabelings" "metricRelabelings" }}
       {{- toYaml . | nindent 6 }}
       {{- end }}
 {{- end }}

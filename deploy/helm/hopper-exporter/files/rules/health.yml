@@ -1,0 +1,85 @@
+# The hardware, the exporter and its sources. This file needs no other.
+#
+# A line that ends in `# set: NAME` holds that setting as its last number or duration. Edit it, run
+# `deploy/rules/configure FOLDER NAME=VALUE...`, or set prometheusRule.thresholds.NAME in the chart.
+# docs/monitoring.md lists the settings and the recorded series.
+groups:
+  - name: hopper-health
+    interval: 1m # set: interval
+    rules:
+      - alert: HopperGpuDown
+        expr: hopper_gpu_up{gpu_instance=""} == 0 unless on (instance) hopper_paused == 1
+        for: 2m # set: down_for
+        labels: {severity: critical}
+        annotations:
+          summary: A GPU gives no readings
+          description: GPU {{ $labels.gpu }} on {{ $labels.instance }} is lost or hung.
+          runbook: docs/runbooks.md#hoppergpudown
+
+      # By the timestamp, because increase() misses the event that creates a series.
+      - alert: HopperCriticalXid
+        expr: |
+          time() - hopper_xid_last_timestamp_seconds{xid=~"48|62|64|74|79|95|119|120"}
+          < 3600 # set: xid_seconds
+        labels: {severity: critical}
+        annotations:
+          summary: The driver reported a hardware fault
+          description: GPU {{ $labels.gpu }} on {{ $labels.instance }} had XID {{ $labels.xid }}.
+          runbook: docs/runbooks.md#hoppercriticalxid
+
+      - alert: HopperUncorrectableEcc
+        expr: |
+          0 < increase(hopper_ecc_errors_total{type="uncorrected"}[1h]) # set: ecc_window
+        labels: {severity: critical}
+        annotations:
+          summary: GPU memory had an error that ECC could not correct
+          description: GPU {{ $labels.gpu }} on {{ $labels.instance }} had an uncorrectable memory error.
+          runbook: docs/runbooks.md#hopperuncorrectableecc
+
+      # The power cap is left out: a healthy GPU meets it in every long prefill.
+      - alert: HopperHardwareThrottling
+        expr: |
+          rate(hopper_throttle_seconds_total{reason=~"hardware_.*|software_thermal"}[10m]) # set: window
+          > 0.05 # set: throttle_share
+        for: 5m # set: throttle_for
+        labels: {severity: warning}
+        annotations:
+          summary: Heat or the power supply holds a GPU's clocks down
+          description: >-
+            GPU {{ $labels.gpu }} on {{ $labels.instance }} is slowed by {{ $labels.reason }}
+            {{ $value | humanizePercentage }} of the time.
+          runbook: docs/runbooks.md#hopperhardwarethrottling
+
+      # A source that is absent, such as the probe where no workload opted in, is not a fault.
+      - alert: HopperSourceDegraded
+        expr: count by (instance, node, source) (hopper_source_state{state="degraded"})
+        for: 30m # set: degraded_for
+        labels: {severity: info}
+        annotations:
+          summary: A source gives only part of its series
+          description: The {{ $labels.source }} source on {{ $labels.instance }} is degraded.
+          runbook: docs/runbooks.md#hoppersourcedegraded
+
+      # A GPU that is down has its own alert.
+      - alert: HopperSourceStale
+        expr: |
+          count by (instance, node, source) (
+            hopper_source_state{state="broken"} unless on (instance, uuid) hopper_gpu_up{gpu_instance=""} == 0
+          )
+        for: 10m # set: stale_for
+        labels: {severity: warning}
+        annotations:
+          summary: A source has stopped giving data
+          description: The {{ $labels.source }} source on {{ $labels.instance }} is broken or overdue.
+          runbook: docs/runbooks.md#hoppersourcestale
+
+      # Any target that was an exporter, whatever its job is called.
+      - alert: HopperExporterDown
+        expr: |
+          up == 0 and on (job, instance) last_over_time(hopper_build_info[1d]) # set: exporter_memory
+        for: 10m # set: stale_for
+        labels: {severity: warning}
+        annotations:
+          summary: An exporter cannot be scraped
+          description: No GPU of {{ $labels.instance }} is being watched.
+          runbook: docs/runbooks.md#hopperexporterdown
