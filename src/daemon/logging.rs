@@ -60,9 +60,8 @@ fn write_lines(lines: Receiver<String>) {
     for line in lines {
         // There is nowhere left to report a failure.
         let _ = io::stderr().write_all(line.as_bytes());
-        if *pending() == 1
-            && let dropped @ 1.. = DROPPED.swap(0, Ordering::Relaxed)
-        {
+        let has_caught_up = *pending() == 1;
+        if has_caught_up && let dropped @ 1.. = DROPPED.swap(0, Ordering::Relaxed) {
             tracing::warn!(dropped, "the log was not read in time, and lost lines");
         }
         *pending() -= 1;

@@ -1,14 +1,17 @@
 //! This module puts the parts together, and takes them down on a signal.
 
+mod allocator;
 mod logging;
 mod store_thread;
+mod taps;
+mod tenant_queue;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context as _;
 pub use logging::{flush_log, start_logging};
-pub use store_thread::Taps;
+pub use taps::Taps;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
 
@@ -76,13 +79,17 @@ pub struct Live {
 
 impl Live {
     pub fn start(settings: Settings, taps: Taps) -> std::io::Result<Self> {
+        allocator::bound_free_memory();
+        let periods = Periods::from(&settings);
+        let (send_from_tenant, tenants) = tenant_queue::open(periods);
         let (context, samples) = Context::new(Arc::new(settings));
-        let store = Store::new(Periods::from(&*context.settings), false);
+        let context = context.with_tenant_queue(send_from_tenant);
+        let store = Store::new(periods, false);
         let latest = store_thread::start(
             &context.settings,
             store,
             samples,
-            Some(context.clone()),
+            Some((context.clone(), tenants)),
             taps.clone(),
         )?;
         Ok(Self {

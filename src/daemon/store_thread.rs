@@ -1,75 +1,35 @@
 //! The store's thread takes in samples and publishes snapshots.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use tokio::sync::{broadcast, mpsc};
-use tokio::time::{Instant, timeout_at};
+use tokio::sync::mpsc;
+use tokio::time::{Instant, sleep_until};
 
+use super::taps::Taps;
+use super::tenant_queue::{self, Analyzed};
 use crate::export::Latest;
-use crate::sample::{InitialState, Sample};
+use crate::sample::Sample;
 use crate::settings::Settings;
 use crate::source::{Context, vital};
 use crate::store::Store;
 
 /// The samples of a round come close together. One snapshot covers those within this time.
 const BATCH_WINDOW: Duration = Duration::from_millis(50);
-/// This is how far a recorder may fall behind.
-const TAP_CAPACITY: usize = 512;
-
-/// This struct holds copies of the raw samples, for `record`.
-#[derive(Clone)]
-pub struct Taps {
-    initial_state: Arc<Mutex<InitialState>>,
-    samples: broadcast::Sender<Arc<Sample>>,
-}
-
-impl Default for Taps {
-    fn default() -> Self {
-        Self {
-            initial_state: Arc::default(),
-            samples: broadcast::Sender::new(TAP_CAPACITY),
-        }
-    }
-}
-
-impl Taps {
-    /// Returns the samples that stand now, and all that come after them.
-    pub fn open(&self) -> (Vec<Arc<Sample>>, broadcast::Receiver<Arc<Sample>>) {
-        let initial_state = self.initial_state();
-        (
-            initial_state.samples().cloned().collect(),
-            self.samples.subscribe(),
-        )
-    }
-
-    fn broadcast(&self, sample: Sample) {
-        let sample = Arc::new(sample);
-        let mut initial_state = self.initial_state();
-        initial_state.note(&sample);
-        // This fails only when nobody records.
-        let _ = self.samples.send(sample);
-    }
-
-    fn initial_state(&self) -> MutexGuard<'_, InitialState> {
-        self.initial_state
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-    }
-}
 
 /// Time is that of `live`, or else that of the last sample: a recording's end state stays as it is.
 pub fn start(
     settings: &Settings,
     store: Store,
     samples: mpsc::Receiver<Sample>,
-    live: Option<Context>,
+    live: Option<(Context, tenant_queue::Receiver)>,
     taps: Taps,
 ) -> std::io::Result<Latest> {
     let latest = Latest::new(settings, store.snapshot(0.0));
+    let (live, tenants) = live.unzip();
     let store_thread = StoreThread {
         store,
         samples,
+        tenants: tenants.unwrap_or_else(|| mpsc::unbounded_channel().1),
         live,
         taps,
         latest: latest.clone(),
@@ -79,15 +39,17 @@ pub fn start(
         .enable_time()
         .build()?;
     let heartbeat = settings.interval * 2;
-    std::thread::Builder::new()
-        .name("store".into())
-        .spawn(move || runtime.block_on(vital::task(store_thread.run(heartbeat))))?;
+    vital::spawn("store", move || {
+        runtime.block_on(store_thread.run(heartbeat))
+    });
     Ok(latest)
 }
 
 struct StoreThread {
     store: Store,
     samples: mpsc::Receiver<Sample>,
+    /// In a replay this queue is closed from the start.
+    tenants: tenant_queue::Receiver,
     live: Option<Context>,
     taps: Taps,
     latest: Latest,
@@ -114,17 +76,39 @@ impl StoreThread {
     /// Returns soon after the first sample, or after `wait`. Returns false when no more can come.
     async fn take_samples(&mut self, wait: Duration) -> bool {
         let mut deadline = Instant::now() + wait;
-        while let Ok(next) = timeout_at(deadline, self.samples.recv()).await {
-            let Some(sample) = next else { return false };
-            self.store.apply(&sample);
-            self.last_at = sample.at;
-            self.taps.broadcast(sample);
-            deadline = deadline.min(Instant::now() + BATCH_WINDOW);
-            if deadline <= Instant::now() {
-                break;
+        while Instant::now() < deadline {
+            tokio::select! {
+                biased;
+                next = self.samples.recv() => match next {
+                    Some(sample) => self.take(sample),
+                    None => return false,
+                },
+                Some(analyzed) = self.tenants.recv() => self.take_from_tenant(analyzed),
+                () = sleep_until(deadline) => {}
             }
+            deadline = deadline.min(Instant::now() + BATCH_WINDOW);
         }
         true
+    }
+
+    fn take(&mut self, mut sample: Sample) {
+        // Times never fall in a recording, so they must not here either.
+        sample.at = sample.at.max(self.last_at);
+        self.last_at = sample.at;
+        self.store.apply(&sample);
+        self.taps.broadcast(sample);
+    }
+
+    fn take_from_tenant(&mut self, analyzed: Analyzed) {
+        let at = self.live.as_ref().map_or(self.last_at, Context::now);
+        let sample = Sample {
+            at,
+            event: analyzed.event,
+        };
+        self.last_at = at;
+        self.store.apply_analyzed(&sample, analyzed.analysis);
+        self.taps.broadcast(sample);
+        drop(analyzed.taken);
     }
 
     /// Returns the time until a live value expires.

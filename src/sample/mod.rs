@@ -10,6 +10,7 @@ mod initial_state;
 mod periods;
 mod pods;
 pub(crate) mod range;
+pub(crate) mod size;
 mod status;
 
 pub use counters::{Counter, CounterTimeline, CounterWindow};

@@ -21,6 +21,7 @@ pub struct Context {
     pub gate: Gate,
     started: Instant,
     samples: mpsc::Sender<Sample>,
+    tenant_queue: Option<Arc<dyn Fn(Event) + Send + Sync>>,
     node: Arc<Mutex<Node>>,
 }
 
@@ -71,10 +72,28 @@ impl Context {
                 gate: Gate::default(),
                 started: Instant::now(),
                 samples,
+                tenant_queue: None,
                 node: Arc::default(),
             },
             receiver,
         )
+    }
+
+    /// Gives what tenants cause a way to the store of its own.
+    pub(crate) fn with_tenant_queue(self, send: impl Fn(Event) + Send + Sync + 'static) -> Self {
+        Self {
+            tenant_queue: Some(Arc::new(send)),
+            ..self
+        }
+    }
+
+    /// Sends an event that a tenant has caused. This thread does the work on it, and then waits for
+    /// the store, so a task must not call this.
+    pub(crate) fn send_from_tenant(&self, event: Event) {
+        match &self.tenant_queue {
+            Some(send) => send(event),
+            None => self.send(event),
+        }
     }
 
     /// This never blocks, so it serves threads and tasks alike. While the store is behind,
@@ -136,6 +155,14 @@ impl Context {
             .uses
             .get(device)
             .is_some_and(|used| used.pids.contains(&pid))
+    }
+
+    /// Returns whether the kubelet's last list gave the device to the pod with this UID.
+    pub(crate) fn is_held_by(&self, device: &DeviceId, pod_uid: &str) -> bool {
+        self.node()
+            .holders
+            .iter()
+            .any(|holder| holder.device == *device && holder.pod.uid.as_deref() == Some(pod_uid))
     }
 
     /// Returns the SM activity at the device's last reading.

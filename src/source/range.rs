@@ -87,7 +87,7 @@ impl Range {
         answer
             .events
             .into_iter()
-            .for_each(|event| self.context.send(event));
+            .for_each(|event| self.context.send_from_tenant(event));
         match answer.failures.into_iter().next() {
             Some((_, reason)) => Health::broken(
                 reason,

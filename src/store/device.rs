@@ -2,19 +2,17 @@
 
 use std::collections::BTreeMap;
 
-use hopper_protocol::{RangeWindow, TraceWindow};
-
+use super::analysis::RangePass;
 use super::expiring::Expiring;
 use super::range::RangeState;
 use super::readings::{Checked, Totals};
 use super::traces::Traces;
 use crate::kernel::Role;
 use crate::sample::{
-    CounterTimeline, CounterWindow, DeviceId, Health, Holder, Periods, Pod, Reading, Rejection,
-    Sender, Source,
+    CounterWindow, DeviceId, Health, Holder, Periods, Pod, Reading, Rejection, Sender, Source,
 };
 use crate::snapshot::{Device, Xid};
-use crate::view::{TraceTotals, TraceViews, View, Views, measured, of_trace};
+use crate::view::{TraceTotals, TraceViews, View, Views, measured};
 
 /// Each code costs two series.
 const MAX_XID_CODES: usize = 32;
@@ -95,25 +93,21 @@ impl DeviceState {
         Ok(())
     }
 
-    pub fn take_range(&mut self, window: &RangeWindow, at: f64, periods: &Periods) -> IngestResult {
-        self.count_seconds(Source::Range, window.duration_ns as f64 / 1e9)?;
+    pub fn take_range(&mut self, pass: RangePass, at: f64, periods: &Periods) -> IngestResult {
+        self.count_seconds(Source::Range, pass.seconds)?;
         self.range
             .get_or_insert_default()
-            .take(window, at + periods.range_ttl());
+            .take(pass, at + periods.range_ttl());
         Ok(())
     }
 
     pub fn take_roles(
         &mut self,
-        counters: &CounterTimeline,
-        window: &TraceWindow,
+        roles: BTreeMap<Role, BTreeMap<View, f64>>,
         at: f64,
         periods: &Periods,
     ) -> IngestResult {
-        self.roles.set(
-            measured::of_roles(counters, window, &of_trace(window).roles),
-            at + periods.roles_ttl(),
-        );
+        self.roles.set(roles, at + periods.roles_ttl());
         Ok(())
     }
 

@@ -1,21 +1,25 @@
 //! This module folds samples into bounded state, and takes snapshots of it. It has no clock and
 //! does no I/O, so live data and a recording give the same answers.
 
+mod analysis;
 mod device;
 mod expiring;
 mod range;
 mod readings;
+mod recent_holders;
 mod traces;
 
 use std::collections::BTreeMap;
 
+pub(crate) use self::analysis::Analysis;
 use self::device::{DeviceState, IngestResult};
 use self::expiring::Expiring;
+use self::recent_holders::RecentHolders;
 use crate::sample::{
     DeviceId, Event, Gpu, Health, Holder, Periods, Rejection, Sample, Sender, Source,
 };
 use crate::snapshot::{Device, Snapshot};
-use crate::view::{TraceViews, of_steps, of_trace};
+use crate::view::TraceViews;
 
 pub struct Store {
     periods: Periods,
@@ -25,6 +29,7 @@ pub struct Store {
     devices: BTreeMap<DeviceId, DeviceState>,
     statuses: BTreeMap<Source, Health>,
     holders: Expiring<Vec<Holder>>,
+    recent_holders: RecentHolders,
     rejected: BTreeMap<Source, BTreeMap<Rejection, u64>>,
 }
 
@@ -38,11 +43,17 @@ impl Store {
             devices: BTreeMap::new(),
             statuses: BTreeMap::new(),
             holders: Expiring::default(),
+            recent_holders: RecentHolders::default(),
             rejected: BTreeMap::new(),
         }
     }
 
     pub fn apply(&mut self, sample: &Sample) {
+        self.apply_analyzed(sample, Analysis::of(&sample.event, &self.periods));
+    }
+
+    /// `analysis` is that of the sample's event.
+    pub(crate) fn apply_analyzed(&mut self, sample: &Sample, analysis: Option<Analysis>) {
         let at = sample.at;
         let periods = self.periods;
         match &sample.event {
@@ -71,23 +82,13 @@ impl Store {
                     state.take_counters(window, at, &periods)
                 });
             }
-            Event::Trace { from, window } => self.take_trace(from, of_trace(window), at),
-            Event::Steps { from, report } => {
-                self.take_trace(from, of_steps(report, self.periods.probe), at)
-            }
-            Event::Range { from, window } => {
-                self.on_device(Source::Range, &from.device, |state| {
-                    state.take_range(window, at, &periods)
-                });
-            }
-            Event::RoleCounters {
-                device,
-                counters,
-                window,
-            } => {
-                self.on_device(Source::Counters, device, |state| {
-                    state.take_roles(counters, window, at, &periods)
-                });
+            Event::Trace { .. }
+            | Event::Steps { .. }
+            | Event::Range { .. }
+            | Event::RoleCounters { .. } => {
+                if let Some(analysis) = analysis {
+                    self.take_analysis(analysis, at);
+                }
             }
             Event::ProbeGone { connection } => {
                 self.devices
@@ -97,9 +98,10 @@ impl Store {
             Event::Pods { holders } => {
                 self.holders
                     .set(holders.clone(), at + periods.reading_ttl());
+                let recent = self.recent_holders.with(holders, at);
                 self.devices
                     .iter_mut()
-                    .for_each(|(id, state)| state.traces.keep_pods(id, holders));
+                    .for_each(|(id, state)| state.traces.keep_pods(id, &recent));
             }
             Event::Status {
                 source,
@@ -214,6 +216,23 @@ impl Store {
             );
         }
         health.clone()
+    }
+
+    fn take_analysis(&mut self, analysis: Analysis, at: f64) {
+        let periods = self.periods;
+        match analysis {
+            Analysis::Trace { from, views } => self.take_trace(&from, *views, at),
+            Analysis::Range { device, pass } => {
+                self.on_device(Source::Range, &device, |state| {
+                    state.take_range(pass, at, &periods)
+                });
+            }
+            Analysis::Roles { device, roles } => {
+                self.on_device(Source::Counters, &device, |state| {
+                    state.take_roles(roles, at, &periods)
+                });
+            }
+        }
     }
 
     fn take_trace(&mut self, from: &Sender, views: TraceViews, at: f64) {

@@ -2,12 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use hopper_protocol::RangeWindow;
-
+use super::analysis::RangePass;
 use super::expiring::Expiring;
 use crate::snapshot::Range;
 use crate::view::Mean;
-use crate::view::measured::range::{Work, counted_fill, of_range};
+use crate::view::measured::range::{Work, counted_fill};
 
 #[derive(Default)]
 pub struct RangeState {
@@ -17,8 +16,8 @@ pub struct RangeState {
 }
 
 impl RangeState {
-    pub fn take(&mut self, window: &RangeWindow, until: f64) {
-        let views = of_range(window);
+    pub fn take(&mut self, pass: RangePass, until: f64) {
+        let views = pass.views;
         for (reason, mean) in views.stalls {
             self.stalls.insert(reason, Expiring::new(mean, until));
             *self.totals.stall_totals.entry(reason.into()).or_default() += mean;
@@ -28,7 +27,7 @@ impl RangeState {
                 .insert(operations.counter, Expiring::new(operations.work, until));
             *self.totals.operations.entry(operations.kind).or_default() += operations.executed;
         }
-        self.totals.pause_seconds += window.pause_ns as f64 / 1e9;
+        self.totals.pause_seconds += pass.pause_seconds;
     }
 
     pub fn snapshot(&self, now: f64) -> Range {

@@ -1,48 +1,16 @@
 //! These tests cover the probe socket, with this process as a tenant that breaks the rules.
 
-use std::io::{BufRead, BufReader, Read, Write};
-use std::os::unix::net::UnixStream;
-
-use harness::{Daemon, eventually};
+use harness::Daemon;
 use hopper_protocol::{
-    MAX_KERNELS, MAX_MESSAGE_BYTES, Message, StepKind, StepReport, TraceWindow, encode,
+    AttentionBatch, MAX_BATCHES, MAX_DETAILS, MAX_KERNELS, MAX_MESSAGE_BYTES, MAX_SEQUENCES,
+    Message, StepDetail, StepKind, StepReport, TensorMap, TraceWindow, encode,
 };
 use standin_nvml::{Scenario, mig_uuid, uuid};
 
 use crate::fixture::{Fixture, on_gpu, short_window};
+use crate::tenant::{Tenant, await_rejections, trace};
 
 const FILL: &str = "hopper_fragment_fill_ratio";
-
-struct Tenant(BufReader<UnixStream>);
-
-impl Tenant {
-    fn connect(fixture: &Fixture) -> Self {
-        Self::with_version(fixture, 1)
-    }
-
-    fn with_version(fixture: &Fixture, version: u32) -> Self {
-        let mut tenant = Self(BufReader::new(
-            eventually(|| UnixStream::connect(fixture.socket()).ok()).unwrap(),
-        ));
-        tenant.write(format!("{{\"hello\":{{\"version\":{version}}}}}\n").as_bytes());
-        tenant
-    }
-
-    /// The daemon may hang up at any moment.
-    fn write(&mut self, bytes: &[u8]) {
-        let _ = self.0.get_mut().write_all(bytes);
-    }
-
-    /// Waits for a request first.
-    fn answer(&mut self, bytes: &[u8]) {
-        assert!(self.0.read_line(&mut String::new()).unwrap() > 0);
-        self.write(&[bytes, b"\"done\"\n"].concat());
-    }
-
-    fn await_hang_up(mut self) {
-        let _ = self.0.read_to_end(&mut Vec::new());
-    }
-}
 
 /// This process runs on GPU 0 of two.
 fn fixture() -> Fixture {
@@ -54,25 +22,6 @@ fn fixture() -> Fixture {
 /// The period is long, so that one window stands through a test.
 fn start(fixture: &Fixture) -> Daemon {
     fixture.launch(&["serve"]).set("probe.period", "1h").start()
-}
-
-fn trace(uuid: &str, change: impl FnOnce(&mut TraceWindow)) -> Vec<u8> {
-    let mut window = TraceWindow {
-        uuid: uuid[4..].into(),
-        ..short_window(1)
-    };
-    change(&mut window);
-    encode(&Message::Trace(window)).unwrap()
-}
-
-#[track_caller]
-fn await_rejections(daemon: &Daemon, reason: &str, count: f64) {
-    daemon.until(|scrape| {
-        scrape.value(
-            "hopper_rejected_total",
-            &[("source", "probe"), ("reason", reason)],
-        ) == Some(count)
-    });
 }
 
 #[test]
@@ -146,6 +95,22 @@ fn each_limit_ends_the_connection_and_is_counted() {
             4.0,
         ),
         (
+            own(|window| {
+                window.kernels[0].tensor_maps = vec![TensorMap {
+                    element_bytes: 2,
+                    dims: vec![1; 6],
+                    box_dims: Vec::new(),
+                }]
+            }),
+            "too_large",
+            5.0,
+        ),
+        (
+            own(|window| window.uuid = "x".repeat(513)),
+            "too_large",
+            6.0,
+        ),
+        (
             own(|window| window.launches[0].kernel = 999),
             "malformed",
             1.0,
@@ -200,8 +165,13 @@ fn a_workload_that_never_answers_does_not_hold_up_a_pause() {
     let fixture = fixture();
     let daemon = start(&fixture);
     let mut frozen = Tenant::connect(&fixture);
-    assert!(frozen.0.read_line(&mut String::new()).unwrap() > 0);
+    assert!(frozen.is_asked());
     assert!(daemon.control(&["pause"]).status.success());
+}
+
+fn detail(report: &mut StepReport) -> &mut StepDetail {
+    report.kinds[0].details.push(StepDetail::default());
+    &mut report.kinds[0].details[0]
 }
 
 #[test]
@@ -245,6 +215,39 @@ fn a_step_report_has_limits_too() {
             report(|report| report.problem = Some("x".repeat(513))),
             "too_large",
             4.0,
+        ),
+        (
+            report(|report| report.kinds[0].details.resize(2, StepDetail::default())),
+            "too_large",
+            5.0,
+        ),
+        (
+            report(|report| {
+                detail(report)
+                    .batches
+                    .resize(MAX_BATCHES + 1, AttentionBatch::default())
+            }),
+            "too_large",
+            6.0,
+        ),
+        (
+            report(|report| {
+                detail(report).batches.push(AttentionBatch {
+                    sequences: vec![[1, 1]; MAX_SEQUENCES + 1],
+                    ..AttentionBatch::default()
+                })
+            }),
+            "too_large",
+            7.0,
+        ),
+        (
+            report(|report| {
+                detail(report)
+                    .gemms
+                    .resize(MAX_DETAILS + 1, Default::default())
+            }),
+            "too_large",
+            8.0,
         ),
         (
             report(|report| report.kinds[0].row_kernels = vec![999]),

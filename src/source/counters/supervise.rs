@@ -155,7 +155,7 @@ fn send_roles(
         _ => None,
     });
     if let Some(window) = window {
-        context.send(Event::RoleCounters {
+        context.send_from_tenant(Event::RoleCounters {
             device: device.clone(),
             counters,
             window,

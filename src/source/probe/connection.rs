@@ -2,23 +2,28 @@
 //! answers.
 
 use std::os::unix::net::UnixStream;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use hopper_protocol::{Message, Request, STEPS_VERSION};
+use hopper_protocol::{MAX_MESSAGE_BYTES, Message, Request, STEPS_VERSION};
 
+use super::budget::{Budgets, Held, Meter};
 use super::peer::Peer;
-use super::registry::{Answer, DeviceUsage, Entry};
-use super::status::no_workload;
-use super::wire::{End, Wire};
-use crate::sample::{DeviceId, Event, Health, Rejection, Sender, Source};
+use super::publisher::Publisher;
+use super::registry::{Answer, Entry, Job};
+use super::status::{no_workload, reject, report};
+use super::wire::{End, SHORT_MESSAGE_BYTES, Wire};
+use crate::sample::{DeviceId, Event, Health, Rejection, Sender, Source, size};
 use crate::source::Context;
-use crate::source::jitter::jittered;
 
 const HELLO_TIMEOUT: Duration = Duration::from_secs(5);
 /// A probe waits out graph captures, and a range request takes several passes.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(90);
 /// This is enough for a process that uses every GPU of a node, or for each pass of a range request.
 const MAX_MESSAGES_PER_ANSWER: usize = 24;
+/// An answer for another source leaves the budgets with it. This fits the four traced passes of a
+/// range request.
+const MAX_JOB_BYTES: usize = 4 * MAX_MESSAGE_BYTES;
 /// A probe connects as CUDA starts. The wait also bounds the windows that reconnecting can earn.
 const FIRST_WINDOW_DELAY: Duration = Duration::from_millis(500);
 /// This is how soon a closed connection is noticed between windows.
@@ -26,37 +31,42 @@ const POLL_INTERVAL: Duration = Duration::from_secs(1);
 
 struct Connection<'a> {
     context: &'a Context,
-    wire: Wire,
-    peer: Peer,
-    entry: Entry,
+    wire: Wire<'a>,
+    peer: &'a Peer,
+    entry: &'a Entry,
+    meter: &'a Meter,
 }
 
-pub fn serve(context: &Context, stream: UnixStream, peer: Peer, entry: Entry) {
+pub fn serve(context: &Context, budgets: &Budgets, stream: UnixStream, peer: &Peer, entry: Entry) {
+    let stream = Arc::new(stream);
+    let meter = budgets.meter(entry.id, peer.tenant(), stream.clone());
     let mut connection = Connection {
         context,
-        wire: Wire::new(stream),
+        wire: Wire::new(&stream, &meter),
         peer,
-        entry,
+        entry: &entry,
+        meter: &meter,
     };
-    let Err(end) = connection.run();
-    tracing::debug!(pid = connection.peer.pid, ?end, "a probe is gone");
+    let Err(mut end) = connection.run();
+    // Its place is free by the time that the probe sees the connection end.
+    drop(entry);
+    if meter.is_evicted() {
+        end = End::Refused(Rejection::TooLarge);
+    }
+    tracing::debug!(pid = peer.pid, pod = peer.pod_uid, ?end, "a probe is gone");
     if let End::Refused(reason) = end {
-        context.reject(Source::Probe, reason);
+        reject(context, reason);
     }
-    context.send(Event::ProbeGone {
-        connection: connection.entry.id,
-    });
-    if connection.peer.pid.is_none() {
-        context.status(Source::Probe, None, no_workload());
-    }
-    for device in connection.entry.leave() {
-        context.status(Source::Probe, Some(&device), no_workload());
+    if peer.pid.is_none() {
+        report(context, None, no_workload());
     }
 }
 
-impl Connection<'_> {
+impl<'a> Connection<'a> {
     fn run(&mut self) -> Result<std::convert::Infallible, End> {
-        let Some(Message::Hello { version }) = self.wire.receive(Instant::now() + HELLO_TIMEOUT)?
+        let hello = Instant::now() + HELLO_TIMEOUT;
+        let Some((Message::Hello { version }, _)) =
+            self.wire.receive(hello, SHORT_MESSAGE_BYTES)?
         else {
             return Err(End::Refused(Rejection::Malformed));
         };
@@ -70,6 +80,7 @@ impl Connection<'_> {
                 millis: settings.window.as_millis() as u64,
             },
         };
+        let mut publisher = Publisher::new(self.context, self.entry, self.meter);
         let mut due = Instant::now() + FIRST_WINDOW_DELAY;
         loop {
             let job = self.entry.jobs.recv_timeout(
@@ -80,134 +91,92 @@ impl Connection<'_> {
             if !self.context.gate.is_open() {
                 due = Instant::now() + POLL_INTERVAL;
             } else if let Ok(job) = job {
-                // The asker may have given up.
-                let _ = job.answer.send(self.exchange(&job.request)?);
+                self.run_job(job)?;
             } else if Instant::now() >= due {
-                due = Instant::now() + jittered(settings.period);
-                let answer = self.exchange(&request)?;
-                self.publish(answer);
+                due = self.entry.next_due(settings.period);
+                let (answer, _held) = self.exchange(&request)?;
+                publisher.publish(answer)?;
             }
         }
     }
 
-    fn exchange(&mut self, request: &Request) -> Result<Answer, End> {
+    fn run_job(&mut self, job: Job) -> Result<(), End> {
+        let (mut answer, _held) = self.exchange(&job.request)?;
+        answer.events.retain(|event| {
+            matches!(event, Event::Trace { from, .. } | Event::Range { from, .. } if from.device == job.device)
+        });
+        if answer.events.iter().map(size::of_event).sum::<usize>() > MAX_JOB_BYTES {
+            return Err(End::Refused(Rejection::TooLarge));
+        }
+        // The asker may have given up.
+        let _ = job.answer.send(answer);
+        Ok(())
+    }
+
+    fn exchange(&mut self, request: &Request) -> Result<(Answer, Vec<Held<'a>>), End> {
         // Only the range profiler takes anything that another profiler needs.
         let _hold =
             matches!(request, Request::Range { .. }).then(|| self.context.gate.hold(Source::Range));
         self.wire.send(request)?;
         let deadline = Instant::now() + ANSWER_TIMEOUT;
         let mut answer = Answer::default();
+        let mut held = Vec::new();
+        let mut listed_by = None;
         for _ in 0..=MAX_MESSAGES_PER_ANSWER {
-            match (self.wire.receive(deadline)?, request) {
-                (Some(Message::Done), _) => return Ok(answer),
-                (Some(Message::Trace(window)), Request::Trace { .. }) => {
-                    answer.events.extend(
-                        self.sender(&window.uuid)
-                            .map(|from| Event::Trace { from, window }),
-                    );
+            let Some((message, bytes)) = self.wire.receive(deadline, MAX_MESSAGE_BYTES)? else {
+                continue;
+            };
+            held.push(bytes);
+            let mut sender = |uuid: &str| self.sender(uuid, &mut listed_by);
+            let event = match (message, request) {
+                (Message::Done, _) => return Ok((answer, held)),
+                (Message::Trace(window), Request::Trace { .. }) => {
+                    sender(&window.uuid)?.map(|from| Event::Trace { from, window })
                 }
-                (Some(Message::Steps(report)), Request::Steps { .. }) => {
-                    answer.events.extend(
-                        self.sender(&report.uuid)
-                            .map(|from| Event::Steps { from, report }),
-                    );
+                (Message::Steps(report), Request::Steps { .. }) => {
+                    sender(&report.uuid)?.map(|from| Event::Steps { from, report })
                 }
-                (Some(Message::Range(window)), Request::Range { .. }) => {
-                    answer.events.extend(
-                        self.sender(&window.uuid)
-                            .map(|from| Event::Range { from, window }),
-                    );
+                (Message::Range(window), Request::Range { .. }) => {
+                    sender(&window.uuid)?.map(|from| Event::Range { from, window })
                 }
-                (Some(Message::Failed { uuid, reason }), _) => {
+                (Message::Failed { uuid, reason }, _) => {
                     let reason = reason.replace(char::is_control, " ");
-                    answer
-                        .failures
-                        .extend(self.sender(&uuid).map(|from| (from.device, reason)));
+                    let failure = sender(&uuid)?.map(|from| (from.device, reason));
+                    answer.failures.extend(failure);
+                    None
                 }
-                (None, _) => {}
-                (Some(_), _) => return Err(End::Refused(Rejection::Malformed)),
-            }
+                _ => return Err(End::Refused(Rejection::Malformed)),
+            };
+            answer.events.extend(event);
         }
         Err(End::Refused(Rejection::TooFast))
     }
 
-    fn publish(&self, answer: Answer) {
-        for event in answer.events {
-            let (from, used, health) = match &event {
-                Event::Trace { from, window } => (
-                    from,
-                    DeviceUsage {
-                        uuid: window.uuid.clone(),
-                        busy: !window.launches.is_empty(),
-                    },
-                    Health::Up,
-                ),
-                Event::Steps { from, report } => {
-                    let health = report.problem.as_ref().map_or(Health::Up, |problem| {
-                        Health::degraded(
-                            format!(
-                                "some steps are counted and not timed: {}",
-                                problem.replace(char::is_control, " ")
-                            ),
-                            "see docs/probe.md, \"Steps that are not timed\"",
-                        )
-                    });
-                    (
-                        from,
-                        DeviceUsage {
-                            uuid: report.uuid.clone(),
-                            busy: !report.kinds.is_empty(),
-                        },
-                        health,
-                    )
-                }
-                _ => continue,
-            };
-            let device = from.device.clone();
-            self.entry.note(device.clone(), used);
-            self.context.send(event);
-            self.context.status(Source::Probe, Some(&device), health);
-        }
-        for (device, reason) in answer.failures {
-            let health = Health::absent(
-                format!("the probe does not trace: {reason}"),
-                "see docs/probe.md, \"When the probe stands down\"",
-            );
-            self.context.status(Source::Probe, Some(&device), health);
-            self.entry.note(
-                device,
-                DeviceUsage {
-                    uuid: String::new(),
-                    busy: false,
-                },
-            );
-        }
-    }
-
     /// Returns `None`, and counts a rejection, unless the process uses the device that it names.
-    fn sender(&self, uuid: &str) -> Option<Sender> {
-        let device = self.own_device(uuid);
+    fn sender(&self, uuid: &str, listed_by: &mut Option<Instant>) -> Result<Option<Sender>, End> {
+        // The driver's list of processes is as old as the last reading, so a new process waits for
+        // the next, once in each answer.
+        let settings = &self.context.settings;
+        let deadline = *listed_by.get_or_insert(Instant::now() + settings.interval * 2);
+        let device = self.own_device(uuid, deadline)?;
         if device.is_none() {
-            self.context.reject(Source::Probe, Rejection::ForeignGpu);
-            if self.peer.pid.is_none() && self.context.settings.probe.verify_peers {
+            reject(self.context, Rejection::ForeignGpu);
+            if self.peer.pid.is_none() && settings.probe.verify_peers {
                 let reason = "a probe's process is outside the daemon's PID namespace, so its data cannot be trusted";
                 let remedy =
                     "give the daemon the host's PID namespace, or set probe.verify_peers = false";
-                self.context
-                    .status(Source::Probe, None, Health::broken(reason, remedy));
+                report(self.context, None, Health::broken(reason, remedy));
             }
         }
-        Some(Sender {
+        Ok(device.map(|device| Sender {
             connection: self.entry.id,
-            device: device?,
+            device,
             pod_uid: self.peer.pod_uid.clone(),
-        })
+        }))
     }
 
-    fn own_device(&self, uuid: &str) -> Option<DeviceId> {
+    fn own_device(&self, uuid: &str, deadline: Instant) -> Result<Option<DeviceId>, End> {
         let settings = &self.context.settings;
-        // The driver's list of processes is as old as the last reading, so a new process waits for the next.
-        let deadline = Instant::now() + settings.interval * 2;
         loop {
             let gpus = self.context.gpus();
             let named = gpus
@@ -216,12 +185,11 @@ impl Connection<'_> {
             let own = named.filter(|(gpu, device)| {
                 !settings.probe.verify_peers || self.peer.uses(self.context, gpu, device)
             });
-            if own.is_some()
-                || Instant::now() >= deadline
-                || !self.context.gate.sleep(settings.interval / 4)
-            {
-                return own.map(|(_, device)| device);
+            let wait = (settings.interval / 4).min(POLL_INTERVAL);
+            if own.is_some() || Instant::now() >= deadline || !self.context.gate.sleep(wait) {
+                return Ok(own.map(|(_, device)| device));
             }
+            self.meter.wait_for_credit()?;
         }
     }
 }

@@ -1,11 +1,17 @@
 //! The `probe` source listens on a socket for the probes in serving processes, which are untrusted
 //! tenants.
 //!
-//! The daemon asks and a probe answers, so a probe cannot send more often than it is asked.
+//! The daemon asks and a probe answers, so a probe cannot send more often than it is asked. Each
+//! connection has a thread, which does all the work that its data causes and bills it to its tenant.
 
+mod budget;
 mod connection;
+mod credit;
+mod device_file;
 mod limits;
+mod lists;
 mod peer;
+mod publisher;
 mod registry;
 mod status;
 mod wire;
@@ -19,8 +25,9 @@ use std::time::Duration;
 pub use registry::{Answer, Probes};
 use rustix::net::sockopt::{Timeout, set_socket_timeout};
 
+use self::budget::Budgets;
 use self::peer::Peer;
-use self::status::no_workload;
+use self::status::{no_workload, reject};
 use super::socket::{self, Binding, RETRY};
 use super::{Context, vital};
 use crate::sample::{Health, Rejection, Source};
@@ -31,7 +38,12 @@ const ACCEPT_DELAY: Duration = Duration::from_millis(5);
 pub fn start(context: Context, probes: Probes) {
     vital::spawn("probes", move || {
         let path = &context.settings.probe.socket;
-        let mut connections = 0;
+        let mut acceptor = Acceptor {
+            context: &context,
+            probes,
+            budgets: Budgets::new(context.settings.probe.period),
+            connections: 0,
+        };
         let mut has_listened = false;
         loop {
             match listen(path) {
@@ -40,7 +52,7 @@ pub fn start(context: Context, probes: Probes) {
                     context.set_needs_restart(Source::Probe, None);
                     context.status(Source::Probe, None, no_workload());
                     while !binding.is_lost() {
-                        accept(&context, &probes, &listener, &mut connections);
+                        acceptor.accept(&listener);
                     }
                 }
                 Err(error) => {
@@ -65,30 +77,37 @@ fn listen(path: &Path) -> io::Result<(UnixListener, Binding)> {
     Ok((listener, Binding::of(path)))
 }
 
-/// Takes one connection, if one comes in time.
-fn accept(context: &Context, probes: &Probes, listener: &UnixListener, connections: &mut u64) {
-    let served = listener.accept().and_then(|(stream, _)| {
-        thread::sleep(ACCEPT_DELAY);
-        *connections += 1;
-        admit(context, probes, stream, *connections)
-    });
-    if let Err(error) = served
-        && error.kind() != ErrorKind::WouldBlock
-    {
-        tracing::warn!(%error, "cannot accept a probe");
-        thread::sleep(RETRY);
-    }
+struct Acceptor<'a> {
+    context: &'a Context,
+    probes: Probes,
+    budgets: Budgets,
+    connections: u64,
 }
 
-fn admit(context: &Context, probes: &Probes, stream: UnixStream, id: u64) -> io::Result<()> {
-    let peer = Peer::of(&stream)?;
-    let Some(entry) = probes.admit(id, &peer, context.settings.probe.max_connections) else {
-        context.reject(Source::Probe, Rejection::TooManyConnections);
-        return Ok(());
-    };
-    let context = context.clone();
-    thread::Builder::new()
-        .name("probe".into())
-        .spawn(move || connection::serve(&context, stream, peer, entry))
-        .map(drop)
+impl Acceptor<'_> {
+    /// Takes one connection, if one comes in time.
+    fn accept(&mut self, listener: &UnixListener) {
+        if let Err(error) = listener.accept().and_then(|(stream, _)| self.admit(stream))
+            && error.kind() != ErrorKind::WouldBlock
+        {
+            tracing::warn!(%error, "cannot accept a probe");
+            thread::sleep(RETRY);
+        }
+    }
+
+    fn admit(&mut self, stream: UnixStream) -> io::Result<()> {
+        thread::sleep(ACCEPT_DELAY);
+        self.connections += 1;
+        let peer = Peer::of(&stream)?;
+        let max_connections = self.context.settings.probe.max_connections;
+        let Some(entry) = self.probes.admit(self.connections, &peer, max_connections) else {
+            reject(self.context, Rejection::TooManyConnections);
+            return Ok(());
+        };
+        let (context, budgets) = (self.context.clone(), self.budgets.clone());
+        thread::Builder::new()
+            .name("probe".into())
+            .spawn(move || connection::serve(&context, &budgets, stream, &peer, entry))
+            .map(drop)
+    }
 }

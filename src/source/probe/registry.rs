@@ -3,11 +3,13 @@
 use std::collections::BTreeMap;
 use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
 
 use hopper_protocol::Request;
 
 use super::peer::Peer;
 use crate::sample::{DeviceId, Event};
+use crate::source::jitter::jittered;
 
 /// A process needs one. The second covers a reconnection.
 const MAX_PER_PROCESS: usize = 2;
@@ -21,6 +23,8 @@ struct Link {
     peer: Peer,
     jobs: SyncSender<Job>,
     devices: BTreeMap<DeviceId, DeviceUsage>,
+    /// This is when it is asked next, from its second window on.
+    due: Option<Instant>,
 }
 
 /// This struct holds a process's part in a device, as of its last window.
@@ -32,6 +36,7 @@ pub struct DeviceUsage {
 }
 
 pub struct Job {
+    pub device: DeviceId,
     pub request: Request,
     pub answer: SyncSender<Answer>,
 }
@@ -66,6 +71,7 @@ impl Probes {
         let (answer, receiver) = mpsc::sync_channel(1);
         link.jobs
             .try_send(Job {
+                device: device.clone(),
                 request: request(used.uuid.clone()),
                 answer,
             })
@@ -92,6 +98,7 @@ impl Probes {
                 peer: peer.clone(),
                 jobs: sender,
                 devices: BTreeMap::new(),
+                due: None,
             },
         );
         Some(Entry {
@@ -128,25 +135,104 @@ impl Entry {
         }
     }
 
-    /// Leaves the registry, and names the devices that have no probe now.
-    pub fn leave(self) -> Vec<DeviceId> {
+    /// Returns when to ask next. The ranks of a replica are asked at one moment, so that they count
+    /// and time the same steps.
+    pub fn next_due(&self, period: Duration) -> Instant {
         let mut links = self.probes.lock();
-        let own = links
-            .remove(&self.id)
-            .map(|link| link.devices)
-            .unwrap_or_default();
-        own.into_keys()
-            .filter(|device| {
-                links
-                    .values()
-                    .all(|link| !link.devices.contains_key(device))
-            })
-            .collect()
+        let now = Instant::now();
+        let shared = links.get(&self.id).and_then(|own| {
+            let ranks = links
+                .values()
+                .filter(|link| link.peer.may_share_replica(&own.peer));
+            ranks.filter_map(|link| link.due).find(|&due| due > now)
+        });
+        let due = shared.unwrap_or_else(|| now + jittered(period));
+        if let Some(own) = links.get_mut(&self.id) {
+            own.due = Some(due);
+        }
+        due
+    }
+
+    /// Another process ran kernels on the device in its last window.
+    pub fn has_busy_neighbor(&self, device: &DeviceId) -> bool {
+        self.probes.lock().iter().any(|(&id, link)| {
+            id != self.id && link.devices.get(device).is_some_and(|used| used.busy)
+        })
+    }
+
+    /// Leaves some of its devices, and names those that have no probe now. Returns `None` if it was
+    /// on none of them.
+    pub fn leave(&self, leaves: impl Fn(&DeviceId) -> bool) -> Option<Vec<DeviceId>> {
+        let mut links = self.probes.lock();
+        let own = &mut links.get_mut(&self.id)?.devices;
+        let mut left: Vec<_> = own
+            .keys()
+            .filter(|device| leaves(device))
+            .cloned()
+            .collect();
+        if left.is_empty() {
+            return None;
+        }
+        own.retain(|device, _| !leaves(device));
+        left.retain(|device| {
+            links
+                .values()
+                .all(|link| !link.devices.contains_key(device))
+        });
+        Some(left)
     }
 }
 
 impl Drop for Entry {
     fn drop(&mut self) {
         self.probes.lock().remove(&self.id);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_ranks_of_a_pod_or_of_a_cgroup_are_asked_at_one_moment() {
+        let pod =
+            |digit: &str, container| format!("0::/kubepods/pod{}/{container}", digit.repeat(32));
+        let cgroups = [
+            pod("1", "a"),
+            pod("1", "b"),
+            "0::/vllm.service".into(),
+            "0::/vllm.service".into(),
+            pod("2", "a"),
+            "0::/other.service".into(),
+        ];
+        let probes = Probes::default();
+        let entries: Vec<_> = (1..)
+            .zip(cgroups)
+            .map(|(pid, cgroup)| {
+                probes
+                    .admit(pid.into(), &Peer::new(Some(pid), Some(cgroup)), 128)
+                    .unwrap()
+            })
+            .collect();
+        let period = Duration::from_secs(3600);
+        let due: Vec<_> = entries.iter().map(|entry| entry.next_due(period)).collect();
+        assert_eq!((due[0], due[2]), (due[1], due[3]));
+        assert_eq!(
+            due.iter().collect::<std::collections::BTreeSet<_>>().len(),
+            4
+        );
+    }
+
+    #[test]
+    fn a_moment_that_has_passed_is_not_shared() {
+        let probes = Probes::default();
+        let [first, second] = [1, 2].map(|pid| {
+            probes
+                .admit(pid.into(), &Peer::new(Some(pid), None), 128)
+                .unwrap()
+        });
+        let past = first.next_due(Duration::ZERO);
+        let next = second.next_due(Duration::from_secs(3600));
+        assert!(next > past && first.next_due(Duration::from_secs(3600)) == next);
     }
 }

@@ -2,6 +2,7 @@
 
 use std::ffi::OsStr;
 use std::fs::File;
+use std::io::{BufRead, BufReader, PipeReader};
 use std::path::PathBuf;
 use std::process::{Child, Command, ExitStatus, Output};
 
@@ -86,6 +87,22 @@ impl Launch {
         daemon.address = address.expect("the daemon never listened");
         daemon
     }
+
+    /// The daemon logs to the pipe that this returns, and [`Daemon::log`] stays empty.
+    pub fn start_with_log_pipe(mut self) -> (Daemon, PipeReader) {
+        File::create(self.path("log")).unwrap();
+        let (log, writer) = std::io::pipe().unwrap();
+        let child = self.command.stderr(writer).spawn().unwrap();
+        drop(self.command);
+        let mut lines = BufReader::new(&log).lines().map_while(Result::ok);
+        let address = lines.find_map(|line| listening_address(&line));
+        let daemon = Daemon {
+            child,
+            folder: self.folder,
+            address: address.expect("the daemon never listened"),
+        };
+        (daemon, log)
+    }
 }
 
 fn listening_address(line: &str) -> Option<String> {
@@ -112,6 +129,14 @@ impl Daemon {
 
     pub fn log(&self) -> String {
         std::fs::read_to_string(self.path("log")).unwrap()
+    }
+
+    /// Returns the most memory that the daemon has had resident.
+    pub fn peak_memory_mib(&self) -> u64 {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.pid())).unwrap();
+        let (_, rest) = status.split_once("VmHWM:").unwrap();
+        let kibibytes: u64 = rest.split_whitespace().next().unwrap().parse().unwrap();
+        kibibytes >> 10
     }
 
     pub fn is_running(&mut self) -> bool {
