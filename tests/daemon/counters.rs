@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::Instant;
 
-use harness::eventually;
+use harness::{compile, eventually};
 use standin_nvml::{Quantity, Scenario, uuid};
 
 use crate::fixture::{Fixture, await_state, on_gpu, text};
@@ -108,6 +108,33 @@ fn without_sys_admin_or_cupti_the_other_views_go_on() {
                 .until(|scrape| scrape.has("hopper_tensor_active_ratio"))
                 .has(THROUGHPUT)
         );
+    }
+}
+
+#[test]
+fn a_cupti_that_is_too_new_for_the_driver_is_absent_and_not_broken() {
+    for (driver, state, words) in [
+        ("570.172.08", "absent", "driver to 580"),
+        ("580.95.05", "broken", "code 15"),
+    ] {
+        let fixture = Fixture::new(Scenario {
+            driver_version: driver.into(),
+            ..Scenario::h100s(1)
+        });
+        let [source, library] =
+            ["cupti.c", "cupti.so"].map(|name| fixture.folder.path().join(name));
+        std::fs::write(&source, "int cuptiProfilerInitialize(void) { return 15; }").unwrap();
+        let rest = fixture.libraries.cupti();
+        compile(
+            &source,
+            &library,
+            &["-shared", "-Wl,--no-as-needed", rest.to_str().unwrap()],
+        );
+        let daemon = fixture
+            .launch(&["serve"])
+            .set("counters.library", library)
+            .start();
+        await_state(&daemon, "counters", 0, state, words);
     }
 }
 

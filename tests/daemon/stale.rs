@@ -1,5 +1,5 @@
-//! These tests cover what could make the daemon serve old values as new: its log, its queue, its
-//! snapshots and its sockets.
+//! These tests cover what could make the daemon serve old or wrong values: its log, its queue, its
+//! snapshots, its sockets and a short list of pods.
 
 use std::io::{BufRead, BufReader};
 use std::sync::Arc;
@@ -8,12 +8,15 @@ use std::time::Duration;
 use harness::{Daemon, Scrape, eventually};
 use hopper_exporter::export::Latest;
 use hopper_exporter::recording::summarize;
-use hopper_exporter::sample::{DeviceId, Event, Health, Holder, Pod, Rejection, Source};
+use hopper_exporter::sample::{
+    DeviceId, Event, Gpu, Health, Holder, Periods, Pod, Rejection, Sample, Sender, Source,
+};
 use hopper_exporter::settings::Settings;
 use hopper_exporter::source::Context;
+use hopper_exporter::store::Store;
 use standin_nvml::{Quantity, Scenario, State, uuid};
 
-use crate::fixture::{Fixture, on_gpu, recording};
+use crate::fixture::{Fixture, on_gpu, recording, short_window};
 use crate::tenant::{Tenant, trace};
 
 /// Loses GPU 1, which is logged, and then changes GPU 0's power.
@@ -49,6 +52,55 @@ fn a_log_that_blocks_has_no_effect_and_later_says_what_it_lost() {
     assert!(daemon.stop().success());
 }
 
+fn one_holder() -> Event {
+    let holders = vec![Holder {
+        device: DeviceId::gpu(uuid(0)),
+        pod: Pod::default(),
+        container: "engine".into(),
+    }];
+    Event::Pods { holders }
+}
+
+#[test]
+fn a_pods_totals_outlast_an_empty_list_and_not_its_absence_for_minutes() {
+    let mut store = Store::new(Periods::from(&Settings::default()), true);
+    let mut launches_after = |at, event| {
+        store.apply(&Sample { at, event });
+        let pod = store.snapshot(at).gpus.pop()?.holders.pop()?;
+        Some(pod.trace_totals?.all.launches)
+    };
+    let gpus = vec![Gpu {
+        uuid: uuid(0),
+        ..Gpu::default()
+    }];
+    let from = Sender {
+        connection: 1,
+        device: DeviceId::gpu(uuid(0)),
+        pod_uid: None,
+    };
+    let none = || Event::Pods {
+        holders: Vec::new(),
+    };
+    for (at, event, launches) in [
+        (0.0, Event::Inventory { gpus }, None),
+        (0.0, one_holder(), None),
+        (
+            1.0,
+            Event::Trace {
+                from,
+                window: short_window(1),
+            },
+            Some(26),
+        ),
+        (5.0, none(), None),
+        (10.0, one_holder(), Some(26)),
+        (200.0, none(), None),
+        (205.0, one_holder(), None),
+    ] {
+        assert_eq!(launches_after(at, event), launches, "at {at}");
+    }
+}
+
 #[test]
 fn a_full_queue_drops_measurements_and_no_change_of_state() {
     let (context, mut queue) = Context::new(Arc::default());
@@ -57,11 +109,6 @@ fn a_full_queue_drops_measurements_and_no_change_of_state() {
         reason: Rejection::OutOfRange,
     };
     (0..2000).for_each(|_| context.send(counted.clone()));
-    let holders = vec![Holder {
-        device: DeviceId::gpu(uuid(0)),
-        pod: Pod::default(),
-        container: "engine".into(),
-    }];
     let changes = [
         Event::Inventory { gpus: Vec::new() },
         Event::Paused { paused: true },
@@ -71,7 +118,7 @@ fn a_full_queue_drops_measurements_and_no_change_of_state() {
             health: Health::Up,
         },
         Event::ProbeGone { connection: 1 },
-        Event::Pods { holders },
+        one_holder(),
     ];
     changes.iter().for_each(|event| context.send(event.clone()));
     // The same holders again are no change.

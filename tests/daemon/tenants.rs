@@ -43,6 +43,17 @@ fn data_counts_only_for_a_gpu_that_the_process_uses() {
 }
 
 #[test]
+fn a_client_of_an_mps_server_uses_its_gpu() {
+    let mut scenario = Scenario::h100s(1);
+    scenario.gpus[0].pids.push(1);
+    scenario.gpus[0].mps_pids.push(std::process::id());
+    let fixture = Fixture::new(scenario);
+    let daemon = start(&fixture);
+    Tenant::connect(&fixture).answer(&trace(&uuid(0), |_| {}));
+    daemon.until(|scrape| on_gpu(scrape, FILL, 0) == Some(0.125));
+}
+
+#[test]
 fn under_mig_the_instance_gets_the_views_by_its_own_sm_count() {
     let mut scenario = Scenario::h100s(1).sliced(2);
     scenario.gpus[0].instances.as_mut().unwrap()[1]

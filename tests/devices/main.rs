@@ -24,4 +24,5 @@ mod fixture;
 mod mig;
 mod nvml;
 mod readings;
+mod reopening;
 mod xids;

@@ -20,6 +20,27 @@ tests:
               runbook: docs/runbooks.md#hoppergpudown
       - {eval_time: 16m, alertname: HopperGpuDown}
 
+  - name: the third short hang fires, and one long outage or pauses do not
+    interval: 1m
+    input_series:
+      - {series: 'hopper_gpu_up{instance="n1", gpu="0"}', values: '1x8 0 1x8 0 1x8 0 1x60'}
+      - {series: 'hopper_gpu_up{instance="n1", gpu="0", gpu_instance="1"}', values: '1x8 0 1x8 0 1x8 0 1x60'}
+      - {series: 'hopper_gpu_up{instance="n1", gpu="1"}', values: '1x8 0x30 1x50'}
+      - {series: 'hopper_paused{instance="n1"}', values: '0x90'}
+      - {series: 'hopper_gpu_up{instance="n2", gpu="0"}', values: '1x8 0 1x8 0 1x8 0 1x60'}
+      - {series: 'hopper_paused{instance="n2"}', values: '0x8 1 0x8 1 0x8 1 0x60'}
+    alert_rule_test:
+      - {eval_time: 28m, alertname: HopperGpuRepeatedHangs}
+      - eval_time: 31m
+        alertname: HopperGpuRepeatedHangs
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: n1, gpu: "0"}
+            exp_annotations:
+              summary: A GPU keeps hanging and coming back
+              description: GPU 0 on n1 has stopped answering 3 times lately.
+              runbook: docs/runbooks.md#hoppergpurepeatedhangs
+      - {eval_time: 72m, alertname: HopperGpuRepeatedHangs}
+
   - name: a critical XID fires on its first event, and an application's never
     interval: 1m
     input_series:
@@ -53,6 +74,23 @@ tests:
               description: GPU 0 on n1 had an uncorrectable memory error.
               runbook: docs/runbooks.md#hopperuncorrectableecc
       - {eval_time: 72m, alertname: HopperUncorrectableEcc}
+
+  - name: a storm of corrected errors fires, and a trickle or an old count does not
+    interval: 1m
+    input_series:
+      - {series: 'hopper_ecc_errors_total{instance="n1", gpu="0", type="corrected"}', values: '0x69 0+500x10 5000x70'}
+      - {series: 'hopper_ecc_errors_total{instance="n1", gpu="1", type="corrected"}', values: '90000+5x150'}
+    alert_rule_test:
+      - {eval_time: 71m, alertname: HopperCorrectedEccStorm}
+      - eval_time: 85m
+        alertname: HopperCorrectedEccStorm
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: n1, gpu: "0", type: corrected}
+            exp_annotations:
+              summary: GPU memory has a storm of corrected errors
+              description: GPU 0 on n1 keeps having memory errors that ECC corrects.
+              runbook: docs/runbooks.md#hoppercorrectedeccstorm
+      - {eval_time: 142m, alertname: HopperCorrectedEccStorm}
 
   - name: heat fires, and the power cap does not
     interval: 1m

@@ -58,12 +58,10 @@ fn a_shared_gpu_has_its_values_once_and_every_holder() {
     let scrape = cluster
         .daemon
         .until(|scrape| scrape.value("hopper_sm_active_ratio", &[("gpu", "1")]) == Some(0.61));
-    assert!(
-        scrape
-            .series
-            .iter()
-            .all(|series| series.name == INFO || !series.labels.contains_key("pod"))
-    );
+    assert!(scrape.series.iter().all(|series| {
+        [INFO, "hopper_pod_probe_missing"].contains(&&*series.name)
+            || !series.labels.contains_key("pod")
+    }));
 }
 
 #[test]

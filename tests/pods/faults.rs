@@ -103,13 +103,39 @@ fn a_silent_kubelet_does_not_hold_up_a_stop() {
 #[test]
 fn a_bad_or_repeated_pod_costs_only_itself() {
     let cluster = serving();
-    let bad = [String::new(), "x".repeat(254)].map(|name| pod(&name).holding(GPU, [uuid(1)]));
+    let bad = ["", &"x".repeat(254), "A b\x1b[2J", "-a", "a..b"]
+        .map(|name| pod(name).holding(GPU, [uuid(1)]));
     cluster
         .kubelet
         .answer(Answer::pods(bad.into_iter().chain([chat(), chat()])));
     expect_status(&cluster.daemon, "degraded", "empty or overlong name");
     expect_rejected(&cluster, "malformed");
     cluster.shows(&["0 chat engine chat"]);
+}
+
+#[test]
+fn a_reply_of_tiny_entries_is_refused_before_it_is_decoded() {
+    let cluster = serving();
+    // Returns a field with this tag that holds these bytes.
+    let field = |tag: u8, bytes: &[u8]| {
+        let mut field = vec![tag << 3 | 2];
+        prost::encode_length_delimiter(bytes.len(), &mut field).unwrap();
+        [&field, bytes].concat()
+    };
+    // These are the tags down to pods, containers, device ids and claimed devices.
+    for tags in [&[1][..], &[1, 3], &[1, 3, 2, 2], &[1, 3, 5, 4]] {
+        let (&list, outer) = tags.split_last().unwrap();
+        let entries = field(list, &[]).repeat((8 << 20) - 32);
+        let reply = outer
+            .iter()
+            .rfold(entries, |inner, &tag| field(tag, &inner));
+        cluster.kubelet.answer(Answer::Message(reply.into()));
+        expect_status(&cluster.daemon, "broken", "lists over 65536 pods");
+        cluster.kubelet.answer(Answer::pods([chat()]));
+        expect_status(&cluster.daemon, "up", "");
+    }
+    expect_rejected(&cluster, "too_large");
+    assert!(cluster.daemon.peak_memory_mib() < 128);
 }
 
 #[test]

@@ -28,6 +28,10 @@ const DRAIN_INTERVAL: Duration = Duration::from_millis(250);
 /// On an H200 the role window fitted in 32 MiB, and each of the others in 16.
 const BUFFER_BYTES: usize = 48 << 20;
 
+/// On an older driver CUPTI 13 fails with this code, however often it is tried.
+const MIN_DRIVER: u32 = 580;
+const CUPTI_NOT_INITIALIZED: u32 = 15;
+
 const LIBRARY_NAMES: [&str; 2] = ["libcupti.so.13", "libcupti.so.12"];
 
 #[derive(Debug, clap::Args)]
@@ -38,6 +42,8 @@ pub struct Args {
     window: Duration,
     #[arg(long)]
     library: Option<PathBuf>,
+    #[arg(long)]
+    driver_version: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -53,7 +59,9 @@ pub enum Report {
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     set_parent_process_death_signal(Some(Signal::KILL))?;
-    report(&Report::Done(sample(&args).unwrap_or_else(explain)));
+    let driver = args.driver_version.as_deref().unwrap_or_default();
+    let health = sample(&args).unwrap_or_else(|error| explain(error, driver));
+    report(&Report::Done(health));
     Ok(())
 }
 
@@ -217,8 +225,25 @@ fn candidates(chosen: Option<PathBuf>) -> Vec<PathBuf> {
         .collect()
 }
 
-fn explain(error: Error) -> Health {
+fn explain(error: Error, driver: &str) -> Health {
+    let branch = driver
+        .split('.')
+        .next()
+        .and_then(|major| major.parse().ok());
     match error {
+        Error::Call {
+            function,
+            code: CUPTI_NOT_INITIALIZED,
+        } if function.starts_with("cupti")
+            && branch.is_some_and(|branch: u32| branch < MIN_DRIVER) =>
+        {
+            Health::absent(
+                format!("this CUPTI does not start on driver {driver}"),
+                format!(
+                    "upgrade the driver to {MIN_DRIVER} or later, which CUPTI 13 needs; the other sources go on"
+                ),
+            )
+        }
         Error::Load { .. } | Error::Symbol(_) => Health::absent(
             error,
             "install the driver's libcuda and CUPTI 13.4 or later, and set counters.library if need be",

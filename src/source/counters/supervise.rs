@@ -116,6 +116,13 @@ fn spawn(context: &Context, device: &DeviceId) -> io::Result<(Child, Receiver<Re
     if let Some(library) = &settings.library {
         command.arg("--library").arg(library);
     }
+    if let Some(version) = context
+        .gpus()
+        .into_iter()
+        .find_map(|gpu| gpu.driver_version)
+    {
+        command.arg("--driver-version").arg(version);
+    }
     // CUDA then leaves the other GPUs alone, lost ones too.
     command
         .env("CUDA_VISIBLE_DEVICES", &device.uuid)

@@ -13,7 +13,9 @@ use super::layout::Layout;
 use super::xid::Xids;
 use crate::sample::{DeviceId, Event, Field, Gpu, Health, Reading, Rejection, Source};
 use crate::source::Context;
-use crate::source::device::{self, Backoff, Inventory, Values, remedy, round_timeout};
+use crate::source::device::{
+    self, Backoff, FROZEN_ROUNDS, Inventory, Values, check_access, remedy, round_timeout,
+};
 
 pub struct Reader<'a> {
     context: &'a Context,
@@ -21,12 +23,14 @@ pub struct Reader<'a> {
     api: Option<Api>,
     connection: Option<Connection>,
     backoff: Backoff,
-    /// A GPU is down or has had an XID. An embedded engine looks at the GPUs only when it starts.
+    /// A GPU is down, has had an XID or has lost its profiling values. An embedded engine looks at the GPUs only when it starts.
     wants_reconnection: bool,
     freshness: Freshness,
     xids: Xids,
-    /// This holds the GPUs that have had an XID, and whether that was on this connection.
-    gpus_with_xid: BTreeMap<String, bool>,
+    /// This holds the GPUs that have had an XID on this connection.
+    gpus_with_xid: BTreeSet<String>,
+    /// This holds the GPUs that have given profiling values, and the rounds since they last did.
+    rounds_without_profiling: BTreeMap<String, u32>,
     last_sent: BTreeMap<DeviceId, Instant>,
 }
 
@@ -35,6 +39,8 @@ pub struct Reader<'a> {
 struct Gathered {
     values: Values,
     any_new: bool,
+    /// Its profiling values were zeros that cannot be true, and are left out.
+    frozen: bool,
 }
 
 impl<'a> Reader<'a> {
@@ -48,7 +54,8 @@ impl<'a> Reader<'a> {
             wants_reconnection: false,
             freshness: Freshness::default(),
             xids: Xids::default(),
-            gpus_with_xid: BTreeMap::new(),
+            gpus_with_xid: BTreeSet::new(),
+            rounds_without_profiling: BTreeMap::new(),
             last_sent: BTreeMap::new(),
         }
     }
@@ -56,15 +63,14 @@ impl<'a> Reader<'a> {
     pub fn disconnect(&mut self) {
         self.connection = None;
         self.wants_reconnection = false;
-        self.gpus_with_xid
-            .values_mut()
-            .for_each(|recent| *recent = false);
+        self.gpus_with_xid.clear();
     }
 
     /// Disconnects for a pause, after which the connection is made at once.
     pub fn release(&mut self) {
         self.disconnect();
         self.backoff = Backoff::default();
+        self.inventory.note_open(None);
     }
 
     pub fn connect_if_due(&mut self) -> Result<(), Error> {
@@ -80,13 +86,29 @@ impl<'a> Reader<'a> {
         {
             return Ok(());
         }
+        // A process has one embedded engine, so the next cannot be started beside this one.
+        let is_embedded = self.context.settings.dcgm.address.is_none();
+        if is_embedded
+            && self.inventory.has_working_gpu()
+            && self.connection.is_some()
+            && check_access().is_err()
+        {
+            return Ok(());
+        }
         self.disconnect();
         let api = self.api.map_or_else(
             || Api::load(self.context.settings.dcgm.library.as_deref()),
             Ok,
         )?;
         self.api = Some(api);
-        let connection = Connection::open(api, self.context)?;
+        let opened = Connection::open(api, self.context);
+        let failure = opened
+            .as_ref()
+            .err()
+            .filter(|_| is_embedded)
+            .map(Error::health);
+        self.inventory.note_open(failure.as_ref());
+        let connection = opened?;
         let layout = &connection.layout;
         let listed = connection.listing.gpus.len();
         layout
@@ -116,7 +138,7 @@ impl<'a> Reader<'a> {
         // XIDs are read after the values, so that an XID is known before any zeros that it caused
         // are judged.
         for xid in self.xids.new_events(connection)? {
-            self.gpus_with_xid.insert(xid.uuid.clone(), true);
+            self.gpus_with_xid.insert(xid.uuid.clone());
             self.wants_reconnection = true;
             self.context.send(Event::Xid {
                 uuid: xid.uuid,
@@ -172,23 +194,16 @@ impl<'a> Reader<'a> {
         } else if malformed {
             self.context.reject(Source::Dcgm, Rejection::Malformed);
         }
-        all.iter_mut()
-            .for_each(|(device, gathered)| self.drop_false_zeros(device, &mut gathered.values));
-        Ok(all)
-    }
-
-    /// Connecting again need not revive a host engine's counters, so a busy GPU's zeros stay suspect.
-    fn drop_false_zeros(&self, device: &DeviceId, values: &mut Values) {
-        let busy = values
-            .get(&Field::Utilization)
-            .is_some_and(|&utilization| utilization > 0.0);
-        if self
-            .gpus_with_xid
-            .get(&device.uuid)
-            .is_some_and(|&recent| recent || busy)
-        {
-            device::drop_gpm_if_zero(values);
+        for (device, gathered) in &mut all {
+            if self.gpus_with_xid.contains(&device.uuid) {
+                device::drop_gpm_if_zero(&mut gathered.values);
+            }
+            gathered.frozen = device::drop_frozen_gpm(&mut gathered.values);
+            if gathered.frozen {
+                self.context.reject(Source::Dcgm, Rejection::OutOfRange);
+            }
         }
+        Ok(all)
     }
 
     fn send(&mut self, device: &DeviceId, values: Values) {
@@ -214,12 +229,26 @@ impl<'a> Reader<'a> {
                 .is_some_and(|own| own.values.contains_key(&Field::SmActive))
         };
         for uuid in self.inventory.uuids() {
+            let own = gathered.get(&DeviceId::gpu(&uuid));
+            let frozen = own.is_some_and(|own| own.frozen);
             let health = match gpus.iter().find(|gpu| gpu.uuid == uuid) {
                 None => remedy::gpu_missing(),
-                Some(_) if !gathered.contains_key(&DeviceId::gpu(&uuid)) => error::gpu_silent(),
+                Some(_) if own.is_none() => error::gpu_silent(),
+                Some(_) if frozen => remedy::gpm_frozen(),
                 Some(gpu) if !gpu.devices().any(is_profiled) => error::no_profiling(),
                 Some(_) => Health::Up,
             };
+            // An engine that never profiled this GPU would not on a new connection either.
+            if health == Health::Up {
+                self.rounds_without_profiling.insert(uuid.clone(), 0);
+            } else if frozen || self.rounds_without_profiling.contains_key(&uuid) {
+                let rounds = self
+                    .rounds_without_profiling
+                    .entry(uuid.clone())
+                    .or_default();
+                *rounds = rounds.saturating_add(1);
+                self.wants_reconnection |= *rounds >= FROZEN_ROUNDS;
+            }
             self.wants_reconnection |= !health.is_up();
             self.inventory.set(&uuid, health);
         }

@@ -4,8 +4,12 @@
 use std::collections::BTreeMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use super::access::check_access;
 use crate::sample::{DeviceId, Event, Gpu, Health, Source};
 use crate::source::Context;
+
+/// A restart is asked for after this many failures in a row to open a library that once worked.
+const MAX_FAILED_OPENS: u32 = 2;
 
 pub struct Inventory {
     context: Context,
@@ -20,6 +24,7 @@ struct State {
     health: BTreeMap<String, Health>,
     /// No known GPU can be blamed for this problem.
     unattributed: Option<Health>,
+    failed_opens: u32,
     sent_gpus: Vec<Gpu>,
     sent_health: BTreeMap<Option<DeviceId>, Health>,
 }
@@ -65,11 +70,32 @@ impl Inventory {
     /// Returns the most rounds between attempts to reopen the library. That interrupts the GPUs
     /// that work, so it may get rare while there are any.
     pub fn max_backoff_rounds(&self) -> u32 {
-        if self.state().health.values().any(Health::is_up) {
+        if self.has_working_gpu() {
             u32::MAX
         } else {
             super::SLOW_ROUNDS
         }
+    }
+
+    pub fn has_working_gpu(&self) -> bool {
+        self.state().health.values().any(Health::is_up)
+    }
+
+    /// Takes the outcome of opening the library in this process. A driver that is away comes back by
+    /// itself. One that is there and refuses a process that it once served needs a new process.
+    pub fn note_open(&self, failure: Option<&Health>) {
+        let is_refused = failure.is_some_and(|health| {
+            matches!(health, Health::Broken { .. }) || check_access().is_err()
+        });
+        let mut state = self.state();
+        state.failed_opens = if is_refused {
+            state.failed_opens.saturating_add(1)
+        } else {
+            0
+        };
+        let is_stuck = state.failed_opens >= MAX_FAILED_OPENS && !state.gpus.is_empty();
+        let fault = is_stuck.then_some("the GPUs can no longer be opened by this process");
+        self.context.set_needs_restart(self.source, fault);
     }
 
     pub fn set(&self, uuid: &str, health: Health) {

@@ -1,5 +1,6 @@
 //! This module holds what the `nvml` and `dcgm` sources share.
 
+mod access;
 mod inventory;
 pub mod remedy;
 mod timing;
@@ -8,9 +9,10 @@ mod values;
 use std::thread::{self, JoinHandle};
 use std::time::SystemTime;
 
+pub use access::check_access;
 pub use inventory::Inventory;
-pub use timing::{Backoff, SLOW_ROUNDS, Ticker, round_timeout, with_watchdog};
-pub use values::{Unit, Values, drop_gpm_if_zero, is_activity, trimmed};
+pub use timing::{Backoff, FROZEN_ROUNDS, SLOW_ROUNDS, Ticker, round_timeout, with_watchdog};
+pub use values::{Unit, Values, drop_frozen_gpm, drop_gpm_if_zero, is_activity, trimmed};
 
 use super::vital;
 

@@ -10,3 +10,10 @@ pub const EXPOSE_GPUS: &str =
 pub fn gpu_missing() -> Health {
     Health::broken("the driver no longer gives access to this GPU", CHECK_GPU)
 }
+
+pub fn gpm_frozen() -> Health {
+    Health::degraded(
+        "GPM reads zero while the GPU is busy, so no SM, tensor, DRAM or link activity",
+        "the library is reopened; if this lasts, stop any other profiler, or reset the GPU",
+    )
+}

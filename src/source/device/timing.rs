@@ -9,6 +9,10 @@ use crate::source::Gate;
 /// What changes rarely, such as ECC counts and the MIG layout, is read once in this many rounds.
 pub const SLOW_ROUNDS: u32 = 6;
 
+/// GPM and utilization cover different spans, so they can disagree once as work starts or ends. The
+/// library is reopened when they do in this many rounds in a row.
+pub const FROZEN_ROUNDS: u32 = 2;
+
 /// Returns how long a round may take before it counts as hung.
 pub fn round_timeout(interval: Duration) -> Duration {
     (interval * 2).max(Duration::from_secs(2))

@@ -75,3 +75,17 @@ pub fn drop_gpm_if_zero(values: &mut Values) {
         values.retain(|&field, _| !is_gpm(field));
     }
 }
+
+/// Drops GPM's values, and returns true, if they are all zero though the driver saw kernels run. The
+/// counters can stop with no XID to say so.
+pub fn drop_frozen_gpm(values: &mut Values) -> bool {
+    let has_activity = |values: &Values| values.keys().any(|&field| is_activity(field));
+    let is_busy = values
+        .get(&Field::Utilization)
+        .is_some_and(|&share| share > 0.0 && share <= 1.0);
+    if !is_busy || !has_activity(values) {
+        return false;
+    }
+    drop_gpm_if_zero(values);
+    !has_activity(values)
+}

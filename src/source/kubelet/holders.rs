@@ -82,13 +82,13 @@ impl Attribution {
         if devices.is_empty() && unknown.is_none() {
             return;
         }
-        if [&key.0, &key.1, &container.name]
-            .iter()
-            .any(|name| !(1..=MAX_NAME_BYTES).contains(&name.len()))
+        if ![&key.0, &key.1, &container.name]
+            .into_iter()
+            .all(|name| is_allowed(name))
         {
             return self.reject(
                 Rejection::Malformed,
-                "a pod with an empty or overlong name",
+                "a pod with an illegal, empty or overlong name",
                 round,
             );
         }
@@ -181,4 +181,17 @@ impl Attribution {
             "Check the kubelet's log.",
         ));
     }
+}
+
+/// Kubernetes takes only names that could be a host's, in lower case.
+fn is_allowed(name: &str) -> bool {
+    let is_plain = |character| matches!(character, 'a'..='z' | '0'..='9');
+    let is_label = |label: &str| {
+        label.starts_with(is_plain)
+            && label.ends_with(is_plain)
+            && label
+                .chars()
+                .all(|character| is_plain(character) || character == '-')
+    };
+    name.len() <= MAX_NAME_BYTES && name.split('.').all(is_label)
 }

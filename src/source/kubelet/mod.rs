@@ -10,6 +10,7 @@ mod object;
 mod pod;
 mod pod_resources;
 mod reflector;
+mod reply_size;
 mod slice;
 
 use tokio::time::MissedTickBehavior;

@@ -12,7 +12,9 @@ use tokio::net::UnixStream;
 use tonic::transport::Endpoint;
 use tonic::{Code, Request, Status};
 
+use super::reply_size::{MAX_DEVICE_IDS, MAX_OBJECTS, is_within_limits};
 use crate::sample::Rejection;
+use crate::source::vital;
 
 const LIST: &str = "/v1.PodResourcesLister/List";
 const CALL_TIMEOUT: Duration = Duration::from_secs(5);
@@ -81,6 +83,10 @@ pub enum ListError {
     Slow,
     #[error("the kubelet's reply is larger than {MAX_REPLY_MIB} MiB")]
     TooLarge,
+    #[error(
+        "the kubelet lists over {MAX_OBJECTS} pods, containers and resources, or over {MAX_DEVICE_IDS} device ids"
+    )]
+    TooManyEntries,
     #[error("the kubelet's reply is malformed: {0}")]
     Malformed(#[from] prost::DecodeError),
     #[error("the call to the kubelet failed ({:?}): {:.200}", .0.code(), .0.message())]
@@ -101,7 +107,7 @@ impl ListError {
 
     pub fn rejection(&self) -> Option<Rejection> {
         match self {
-            Self::TooLarge => Some(Rejection::TooLarge),
+            Self::TooLarge | Self::TooManyEntries => Some(Rejection::TooLarge),
             Self::Malformed(_) => Some(Rejection::Malformed),
             _ => None,
         }
@@ -132,6 +138,15 @@ pub async fn list(socket: &Path) -> Result<Vec<PodResources>, ListError> {
     let reply = tokio::time::timeout(CALL_TIMEOUT, connect_and_call)
         .await
         .map_err(|_| ListError::Slow)??;
+    // This thread serves HTTP too.
+    let decoded = tokio::task::spawn_blocking(|| vital::run(|| decode(reply))).await;
+    decoded.map_err(|error| Status::from_error(error.into()))?
+}
+
+fn decode(reply: Bytes) -> Result<Vec<PodResources>, ListError> {
+    if !is_within_limits(&reply)? {
+        return Err(ListError::TooManyEntries);
+    }
     Ok(Reply::decode(reply)?.pods)
 }
 

@@ -94,6 +94,14 @@ pub fn cannot_open(error: &NvmlError, library: &Path) -> Health {
     }
 }
 
+pub fn cannot_reopen(failure: &Health) -> Health {
+    let (reason, _) = failure.problem().unwrap_or_default();
+    Health::degraded(
+        format!("NVML is kept open, since it could not be opened again: {reason}"),
+        "restart the daemon's container once nvidia-smi works on the host",
+    )
+}
+
 pub fn no_gpu() -> Health {
     Health::absent("the driver lists no GPU", EXPOSE_GPUS)
 }

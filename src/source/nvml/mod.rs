@@ -37,32 +37,34 @@ fn supervise(context: &Context) {
         let mut ticker = Ticker::new(interval);
         let mut backoff = Backoff::default();
         let mut session: Option<Arc<Session>> = None;
-        let mut fresh = true;
         while ticker.wait(&context.gate) {
             let wanted = session
                 .as_ref()
                 .is_none_or(|session| pool.wants_reopening(session));
             if backoff.due(wanted, inventory.max_backoff_rounds()) {
-                let reopen = || {
+                let hangs = || inventory.fail(error::library_hangs());
+                with_watchdog(round_timeout(interval) * 5, hangs, || {
+                    let working = session.as_ref().filter(|_| inventory.has_working_gpu());
+                    if working.is_some_and(|session| !session.can_be_replaced()) {
+                        return;
+                    }
+                    // Only the first `nvmlInit` looks at the GPUs, so the old session must end first.
                     pool.stop();
-                    drop(session.take());
-                    Session::open(context, &inventory, &hold, fresh)
-                };
-                let opened = with_watchdog(
-                    round_timeout(interval) * 5,
-                    || inventory.fail(error::library_hangs()),
-                    reopen,
-                );
-                session = opened
-                    .map_err(|health| inventory.fail(health))
-                    .ok()
-                    .map(Arc::new);
-                fresh = session.is_none();
+                    let fresh = session.take().is_none();
+                    let opened = Session::open(context, &inventory, &hold, fresh);
+                    inventory.note_open(opened.as_ref().err());
+                    session = opened
+                        .map_err(|health| inventory.fail(health))
+                        .ok()
+                        .map(Arc::new);
+                });
             }
             if let Some(session) = &session {
                 pool.round(session);
             }
         }
         pool.stop();
+        // A restart would end the pause.
+        inventory.note_open(None);
     }
 }

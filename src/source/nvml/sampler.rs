@@ -11,8 +11,10 @@ use super::mig::{self, Slice};
 use super::queries::Queries;
 use super::session::Session;
 use super::xid::XidWatcher;
-use crate::sample::{DeviceId, Field, Gpu, Health, Reading, Source};
-use crate::source::device::{SLOW_ROUNDS, Values, drop_gpm_if_zero};
+use crate::sample::{DeviceId, Field, Gpu, Health, Reading, Rejection, Source};
+use crate::source::device::{
+    FROZEN_ROUNDS, SLOW_ROUNDS, Values, drop_frozen_gpm, drop_gpm_if_zero, remedy,
+};
 
 /// This is the span of a device's first means, unless the interval is shorter.
 const FIRST_SPAN: Duration = Duration::from_millis(500);
@@ -31,6 +33,8 @@ pub struct Sampler<'a> {
     /// takes several steps.
     rescan_rounds: u32,
     failing: bool,
+    /// GPM has read zero on a busy GPU in this many rounds in a row.
+    frozen_rounds: u32,
     /// This watcher is apart from the one that reports XIDs, so that an XID is known before any
     /// zeros it caused are judged.
     xids: Option<XidWatcher<'a>>,
@@ -67,6 +71,7 @@ impl<'a> Sampler<'a> {
             round: 0,
             rescan_rounds: 0,
             failing: false,
+            frozen_rounds: 0,
             opened: Instant::now(),
             last: Instant::now(),
         };
@@ -141,7 +146,8 @@ impl<'a> Sampler<'a> {
         if self.round.is_multiple_of(SLOW_ROUNDS) {
             self.queries.expire();
         }
-        let readings = self.query(gpm, &mut faults)?;
+        let mut readings = self.query(gpm, &mut faults)?;
+        self.check_gpm(&mut readings[0].values);
         // An instance that was destroyed, or MIG being switched on, shows first as a call that fails.
         let failing = faults.health() != Health::Up;
         if failing && !self.failing {
@@ -154,10 +160,27 @@ impl<'a> Sampler<'a> {
         ))
     }
 
+    fn check_gpm(&mut self, values: &mut Values) {
+        if !drop_frozen_gpm(values) {
+            self.frozen_rounds = 0;
+            return;
+        }
+        self.session
+            .context
+            .reject(Source::Nvml, Rejection::OutOfRange);
+        self.frozen_rounds = self.frozen_rounds.saturating_add(1);
+        if self.frozen_rounds >= FROZEN_ROUNDS {
+            self.session.note_frozen_gpm();
+        }
+    }
+
     /// Returns what the GPU cannot give, however well its calls go.
     fn limitation(&self) -> Option<Health> {
         let bare = self.slices.as_ref().is_some_and(Vec::is_empty);
-        bare.then(error::no_instances)
+        let cannot_reopen = self.session.cannot_reopen().clone();
+        cannot_reopen
+            .or_else(|| (self.frozen_rounds > 0).then(remedy::gpm_frozen))
+            .or_else(|| bare.then(error::no_instances))
             .or_else(|| (!self.has_gpm).then(error::no_gpm))
     }
 

@@ -90,8 +90,10 @@ fn versioned(name: &'static str, version: &str, bytes: &Out<u8>) -> Outcome<Stru
 
 fn open(handle: &Out<usize>, failure: &'static str) -> Outcome {
     let at_start = scenario_file::scenario(|_| false);
-    if at_start.driver == Driver::Stopped {
-        return Err(failure);
+    match at_start.driver {
+        Driver::Stopped => return Err(failure),
+        Driver::Refusing => return Err("DCGM_ST_NVML_ERROR"),
+        _ => {}
     }
     *CLIENT.lock().unwrap() = Some(Client {
         at_start,
@@ -115,7 +117,7 @@ fn connected(work: impl FnOnce(&mut Client, &Scenario) -> Outcome) -> Outcome {
     let mut client = CLIENT.lock().unwrap();
     let client = client
         .as_mut()
-        .filter(|client| now.driver == Driver::Running && now.boot == client.at_start.boot);
+        .filter(|client| now.driver != Driver::Stopped && now.boot == client.at_start.boot);
     work(client.ok_or("DCGM_ST_CONNECTION_NOT_VALID")?, &now)
 }
 

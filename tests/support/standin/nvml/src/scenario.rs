@@ -28,6 +28,8 @@ pub struct Scenario {
 pub enum Driver {
     Running,
     Stopped,
+    /// What is open goes on working, and each new initialization fails.
+    Refusing,
     /// Every call hangs until this changes.
     Hung,
 }
@@ -127,6 +129,9 @@ pub struct Gpu {
     /// A hardware thermal slowdown is among the current throttle reasons.
     pub overheating: bool,
     pub pids: Vec<u32>,
+    /// These processes are the clients of an MPS server among `pids`.
+    #[serde(default)]
+    pub mps_pids: Vec<u32>,
     /// This is `None` when MIG is off.
     pub instances: Option<Vec<Instance>>,
     /// A test appends a code to raise that XID.
@@ -202,6 +207,7 @@ impl Gpu {
             state: State::Healthy,
             answers,
             pids: Vec::new(),
+            mps_pids: Vec::new(),
             overheating: false,
             instances: None,
             xids: Vec::new(),

@@ -66,13 +66,20 @@ export! {
 
     fn nvmlDeviceGetComputeRunningProcesses_v3(handle: Handle, count: Out<u32>, list: Out<nvmlProcessInfo_t>) {
         let device = handle.open()?;
-        let pids = device.instance().map_or(&device.gpu().pids, |instance| &instance.pids);
-        if (std::mem::replace(count.get(), pids.len() as u32) as usize) < pids.len() {
-            return Err(INSUFFICIENT_SIZE);
-        }
-        for (place, &pid) in pids.iter().enumerate() {
-            list.array(pids.len())[place].pid = pid;
-        }
-        Ok(())
+        put_pids(device.instance().map_or(&device.gpu().pids, |instance| &instance.pids), &count, &list)
     }
+
+    fn nvmlDeviceGetMPSComputeRunningProcesses_v3(handle: Handle, count: Out<u32>, list: Out<nvmlProcessInfo_t>) {
+        put_pids(&handle.open()?.gpu().mps_pids, &count, &list)
+    }
+}
+
+fn put_pids(pids: &[u32], count: &Out<u32>, list: &Out<nvmlProcessInfo_t>) -> Outcome {
+    if (std::mem::replace(count.get(), pids.len() as u32) as usize) < pids.len() {
+        return Err(INSUFFICIENT_SIZE);
+    }
+    for (place, &pid) in pids.iter().enumerate() {
+        list.array(pids.len())[place].pid = pid;
+    }
+    Ok(())
 }

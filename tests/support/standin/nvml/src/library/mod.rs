@@ -169,8 +169,10 @@ fn listed() -> Outcome<Vec<usize>> {
 export! {
     fn nvmlInit_v2() {
         let at_start = scenario_file::scenario(|_| false);
-        if at_start.driver == Driver::Stopped {
-            return Err(DRIVER_NOT_LOADED);
+        match at_start.driver {
+            Driver::Stopped => return Err(DRIVER_NOT_LOADED),
+            Driver::Refusing => return Err(UNKNOWN),
+            _ => {}
         }
         let first = || Session { count: 0, at_start };
         SESSION.lock().unwrap().get_or_insert_with(first).count += 1;
