@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::Context;
 
 use crate::explain::content::duration;
-use crate::ncu::{self, Analysis, AnalyzedKernel, Report};
+use crate::ncu::{self, Analysis, AnalyzedKernel, Report, Reported};
 use crate::terminal::printable;
 use crate::view::KernelViews;
 
@@ -31,6 +31,14 @@ pub fn run(args: Args) -> anyhow::Result<()> {
             .with_context(|| path.display().to_string())?;
     }
     let analysis = report.analyze();
+    let is_bare =
+        |kernel: &AnalyzedKernel| kernel.views.sms == 0 && kernel.reported == Reported::default();
+    if analysis.kernels.iter().all(is_bare) {
+        super::output::print_error(&format!(
+            "hopper-exporter: {}: {NO_METRICS}",
+            args.report.display()
+        ));
+    }
     super::output::print(if args.json {
         serde_json::to_string_pretty(&analysis)? + "\n"
     } else {
@@ -39,6 +47,8 @@ pub fn run(args: Args) -> anyhow::Result<()> {
 }
 
 const NAME_WIDTH: usize = 48;
+const NO_METRICS: &str = "no metric in it has a name that is known here, such as \
+    launch__registers_per_thread; keep Nsight Compute's names, and profile with `--section LaunchStats`";
 const UNKNOWN: &str = "-";
 const LEGEND: &str = "\nComputed from launch geometry and shapes; in brackets, the report's own figure. \
     - is unknown.\nm64 is a model. A cuBLAS GEMM's fill needs its shape: see --cublas-log.\n";

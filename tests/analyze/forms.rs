@@ -143,3 +143,17 @@ fn a_form_that_cannot_be_read_is_named() {
         );
     }
 }
+
+#[test]
+fn a_file_in_which_no_metric_is_known_says_so() {
+    let folder = tempfile::tempdir().unwrap();
+    let renamed = folder.path().join("renamed.csv");
+    std::fs::write(&renamed, data("llama-gemms.csv").replace("__", " ")).unwrap();
+    let warning = |file: &std::path::Path| {
+        let output = harness::command().arg("analyze").arg(file).output();
+        String::from_utf8(output.unwrap().stderr).unwrap()
+    };
+    assert!(warning(&renamed).contains("keep Nsight Compute's names"));
+    let chosen = std::path::Path::new(DATA).join("chosen-metrics.csv");
+    assert_eq!(warning(&chosen), "");
+}

@@ -1,4 +1,4 @@
-//! This target fuzzes the parsing of a line from a probe.
+//! This target fuzzes a line from a probe, from its parsing to the metrics.
 
 #![no_main]
 
@@ -7,6 +7,8 @@ use hopper_exporter::view::{of_steps, of_trace};
 use hopper_protocol::Message;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    hopper_fuzz::serve_probe_line(bytes);
+    // In a recording the same data reaches the views with no limit checked.
     let traced = match serde_json::from_slice(bytes) {
         Ok(Message::Trace(window)) => of_trace(&window),
         Ok(Message::Steps(report)) => of_steps(&report, 30.0),

@@ -24,6 +24,7 @@ use std::time::Duration;
 
 pub use registry::{Answer, Probes};
 use rustix::net::sockopt::{Timeout, set_socket_timeout};
+pub use wire::parse;
 
 use self::budget::Budgets;
 use self::peer::Peer;

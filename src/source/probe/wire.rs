@@ -49,7 +49,7 @@ impl<'a> Wire<'a> {
             .map_err(|_| End::Closed)
     }
 
-    /// Returns `None` for a kind of message that only a later release knows.
+    /// Returns the next message with its share of the budget, or `None` as [`parse`] does.
     pub fn receive(
         &mut self,
         deadline: Instant,
@@ -133,7 +133,9 @@ impl<'a> Wire<'a> {
     }
 }
 
-fn parse(line: &[u8]) -> Result<Option<Message>, Rejection> {
+/// Reads one line within the limits. Returns `None` for a kind of message that only a later release
+/// knows.
+pub fn parse(line: &[u8]) -> Result<Option<Message>, Rejection> {
     lists::check(line)?;
     let message = match serde_json::from_slice(line) {
         Ok(message) => message,

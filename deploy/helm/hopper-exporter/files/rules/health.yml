@@ -16,6 +16,21 @@ groups:
           description: GPU {{ $labels.gpu }} on {{ $labels.instance }} is lost or hung.
           runbook: docs/runbooks.md#hoppergpudown
 
+      # Each outage may be too short for the alert above. A pause takes the GPUs down too.
+      - alert: HopperGpuRepeatedHangs
+        expr: |
+          (
+            resets(hopper_gpu_up{gpu_instance=""}[1h]) # set: hang_window
+            >= 3 # set: hang_count
+          )
+          unless on (instance)
+          0 < max_over_time(hopper_paused[1h]) # set: hang_window
+        labels: {severity: warning}
+        annotations:
+          summary: A GPU keeps hanging and coming back
+          description: GPU {{ $labels.gpu }} on {{ $labels.instance }} has stopped answering {{ $value }} times lately.
+          runbook: docs/runbooks.md#hoppergpurepeatedhangs
+
       # By the timestamp, because increase() misses the event that creates a series.
       - alert: HopperCriticalXid
         expr: |
@@ -35,6 +50,17 @@ groups:
           summary: GPU memory had an error that ECC could not correct
           description: GPU {{ $labels.gpu }} on {{ $labels.instance }} had an uncorrectable memory error.
           runbook: docs/runbooks.md#hopperuncorrectableecc
+
+      # A few corrected errors are usual, and harm nothing.
+      - alert: HopperCorrectedEccStorm
+        expr: |
+          increase(hopper_ecc_errors_total{type="corrected"}[1h]) # set: ecc_window
+          > 1000 # set: corrected_errors
+        labels: {severity: warning}
+        annotations:
+          summary: GPU memory has a storm of corrected errors
+          description: GPU {{ $labels.gpu }} on {{ $labels.instance }} keeps having memory errors that ECC corrects.
+          runbook: docs/runbooks.md#hoppercorrectedeccstorm
 
       # The power cap is left out: a healthy GPU meets it in every long prefill.
       - alert: HopperHardwareThrottling
