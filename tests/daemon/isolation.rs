@@ -96,6 +96,26 @@ fn a_long_list_is_refused_before_it_is_built() {
 }
 
 #[test]
+fn connections_that_report_on_no_gpu_keep_no_other_tenant_out() {
+    let mut scenario = Scenario::h100s(1);
+    scenario.gpus[0].pids.push(std::process::id());
+    let fixture = Fixture::new(scenario);
+    let launch = fixture.launch(&["serve"]).set("probe.max_connections", "2");
+    let daemon = launch.start();
+    daemon.until(|scrape| {
+        !scrape
+            .all("hopper_source_up", &[("source", "probe")])
+            .is_empty()
+    });
+    let squatter = Process::start(&fixture);
+    let mut idle = [1, 1].map(|version| squatter.connect(version).unwrap());
+    assert!(idle.iter_mut().all(Tenant::is_asked));
+    Tenant::connect(&fixture).answer(&trace(&uuid(0), |_| {}));
+    daemon.until(|scrape| on_gpu(scrape, LAUNCHES, 0) == Some(26.0));
+    await_rejections(&daemon, "too_many_connections", 1.0);
+}
+
+#[test]
 fn a_recorder_that_has_stopped_reading_does_not_keep_tenants_data() {
     let mut settings = Settings::default();
     settings.nvml.library = "/no/such/nvml.so".into();

@@ -146,6 +146,23 @@ tests:
               runbook: docs/runbooks.md#hoppersourcestale
       - {eval_time: 21m, alertname: HopperSourceStale}
 
+  - name: an NRI plugin that stays disconnected fires, and a restart of the runtime does not
+    interval: 1m
+    input_series:
+      - {series: 'hopper_nri_connected{instance="n1"}', values: '1x4 0x14 1x5'}
+      - {series: 'hopper_nri_connected{instance="n2"}', values: '1x14 0 0 1x9'}
+    alert_rule_test:
+      - {eval_time: 14m, alertname: HopperNriDisconnected}
+      - eval_time: 16m
+        alertname: HopperNriDisconnected
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: n1}
+            exp_annotations:
+              summary: New pods get no probe
+              description: The container runtime on n1 does not ask the NRI plugin about new containers.
+              runbook: docs/runbooks.md#hoppernridisconnected
+      - {eval_time: 21m, alertname: HopperNriDisconnected}
+
   - name: an exporter that stops answering fires, and other targets do not
     interval: 1m
     input_series:

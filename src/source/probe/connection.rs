@@ -37,8 +37,13 @@ struct Connection<'a> {
     meter: &'a Meter,
 }
 
-pub fn serve(context: &Context, budgets: &Budgets, stream: UnixStream, peer: &Peer, entry: Entry) {
-    let stream = Arc::new(stream);
+pub fn serve(
+    context: &Context,
+    budgets: &Budgets,
+    stream: Arc<UnixStream>,
+    peer: &Peer,
+    entry: Entry,
+) {
     let meter = budgets.meter(entry.id, peer.tenant(), stream.clone());
     let mut connection = Connection {
         context,
@@ -48,11 +53,13 @@ pub fn serve(context: &Context, budgets: &Budgets, stream: UnixStream, peer: &Pe
         meter: &meter,
     };
     let Err(mut end) = connection.run();
-    // Its place is free by the time that the probe sees the connection end.
-    drop(entry);
     if meter.is_evicted() {
         end = End::Refused(Rejection::TooLarge);
+    } else if entry.has_lost_its_place() {
+        end = End::Refused(Rejection::TooManyConnections);
     }
+    // Its place is free by the time that the probe sees the connection end.
+    drop(entry);
     tracing::debug!(pid = peer.pid, pod = peer.pod_uid, ?end, "a probe is gone");
     if let End::Refused(reason) = end {
         reject(context, reason);

@@ -19,6 +19,7 @@ mod wire;
 use std::io::{self, ErrorKind};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::Path;
+use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
@@ -100,8 +101,12 @@ impl Acceptor<'_> {
         thread::sleep(ACCEPT_DELAY);
         self.connections += 1;
         let peer = Peer::of(&stream)?;
+        let stream = Arc::new(stream);
         let max_connections = self.context.settings.probe.max_connections;
-        let Some(entry) = self.probes.admit(self.connections, &peer, max_connections) else {
+        let Some(entry) = self
+            .probes
+            .admit(self.connections, &peer, &stream, max_connections)
+        else {
             reject(self.context, Rejection::TooManyConnections);
             return Ok(());
         };

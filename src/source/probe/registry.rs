@@ -1,6 +1,8 @@
 //! This module tracks the connected probes, through which other sources ask for windows.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
+use std::net::Shutdown;
+use std::os::unix::net::UnixStream;
 use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
@@ -21,6 +23,8 @@ pub struct Probes(Arc<Mutex<BTreeMap<u64, Link>>>);
 
 struct Link {
     peer: Peer,
+    /// This is `None` once the connection has been closed to make room.
+    stream: Option<Arc<UnixStream>>,
     jobs: SyncSender<Job>,
     devices: BTreeMap<DeviceId, DeviceUsage>,
     /// This is when it is asked next, from its second window on.
@@ -79,23 +83,33 @@ impl Probes {
         Ok(receiver)
     }
 
-    pub(super) fn admit(&self, id: u64, peer: &Peer, max_connections: usize) -> Option<Entry> {
+    /// Returns `None` when there is no place for the connection.
+    pub(super) fn admit(
+        &self,
+        id: u64,
+        peer: &Peer,
+        stream: &Arc<UnixStream>,
+        max_connections: usize,
+    ) -> Option<Entry> {
         let mut links = self.lock();
+        let staying = || links.values().filter(|link| link.stream.is_some());
         let alike =
-            |same: &dyn Fn(&Peer) -> bool| links.values().filter(|link| same(&link.peer)).count();
+            |same: &dyn Fn(&Peer) -> bool| staying().filter(|link| same(&link.peer)).count();
         let of_process = alike(&|other| other.pid.is_some() && other.pid == peer.pid);
         let of_pod = alike(&|other| other.pod_uid.is_some() && other.pod_uid == peer.pod_uid);
-        if links.len() >= max_connections
-            || of_process >= MAX_PER_PROCESS
-            || of_pod >= max_connections.div_ceil(POD_SHARE)
-        {
+        if of_process >= MAX_PER_PROCESS || of_pod >= max_connections.div_ceil(POD_SHARE) {
             return None;
+        }
+        if staying().count() >= max_connections {
+            // This fails only for a connection that has ended anyway.
+            let _ = take_place(&mut links, peer)?.shutdown(Shutdown::Both);
         }
         let (sender, jobs) = mpsc::sync_channel(1);
         links.insert(
             id,
             Link {
                 peer: peer.clone(),
+                stream: Some(stream.clone()),
                 jobs: sender,
                 devices: BTreeMap::new(),
                 due: None,
@@ -111,6 +125,23 @@ impl Probes {
     fn lock(&self) -> MutexGuard<'_, BTreeMap<u64, Link>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+/// Picks a connection to close for a newcomer: one that has reported on no GPU, of the tenant with the
+/// most connections, if that tenant would still have as many as the newcomer's.
+fn take_place(links: &mut BTreeMap<u64, Link>, newcomer: &Peer) -> Option<Arc<UnixStream>> {
+    let mut counts = HashMap::<_, usize>::new();
+    for link in links.values().filter(|link| link.stream.is_some()) {
+        *counts.entry(link.peer.tenant()).or_default() += 1;
+    }
+    let count = |peer: &Peer| counts.get(&peer.tenant()).copied().unwrap_or(0);
+    links
+        .values_mut()
+        .filter(|link| link.stream.is_some() && link.devices.is_empty())
+        .filter(|link| count(&link.peer) > count(newcomer) + 1)
+        .max_by_key(|link| count(&link.peer))?
+        .stream
+        .take()
 }
 
 /// With several busy processes, the device's counters would mix their work.
@@ -153,6 +184,13 @@ impl Entry {
         due
     }
 
+    pub fn has_lost_its_place(&self) -> bool {
+        self.probes
+            .lock()
+            .get(&self.id)
+            .is_some_and(|link| link.stream.is_none())
+    }
+
     /// Another process ran kernels on the device in its last window.
     pub fn has_busy_neighbor(&self, device: &DeviceId) -> bool {
         self.probes.lock().iter().any(|(&id, link)| {
@@ -193,6 +231,13 @@ impl Drop for Entry {
 mod tests {
     use super::*;
 
+    fn admit(probes: &Probes, pid: u32, cgroup: Option<String>) -> Entry {
+        let stream = UnixStream::pair().unwrap().0.into();
+        probes
+            .admit(pid.into(), &Peer::new(Some(pid), cgroup), &stream, 128)
+            .unwrap()
+    }
+
     #[test]
     fn the_ranks_of_a_pod_or_of_a_cgroup_are_asked_at_one_moment() {
         let pod =
@@ -208,11 +253,7 @@ mod tests {
         let probes = Probes::default();
         let entries: Vec<_> = (1..)
             .zip(cgroups)
-            .map(|(pid, cgroup)| {
-                probes
-                    .admit(pid.into(), &Peer::new(Some(pid), Some(cgroup)), 128)
-                    .unwrap()
-            })
+            .map(|(pid, cgroup)| admit(&probes, pid, Some(cgroup)))
             .collect();
         let period = Duration::from_secs(3600);
         let due: Vec<_> = entries.iter().map(|entry| entry.next_due(period)).collect();
@@ -226,11 +267,7 @@ mod tests {
     #[test]
     fn a_moment_that_has_passed_is_not_shared() {
         let probes = Probes::default();
-        let [first, second] = [1, 2].map(|pid| {
-            probes
-                .admit(pid.into(), &Peer::new(Some(pid), None), 128)
-                .unwrap()
-        });
+        let [first, second] = [1, 2].map(|pid| admit(&probes, pid, None));
         let past = first.next_due(Duration::ZERO);
         let next = second.next_due(Duration::from_secs(3600));
         assert!(next > past && first.next_due(Duration::from_secs(3600)) == next);

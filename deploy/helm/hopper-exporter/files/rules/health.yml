@@ -99,6 +99,15 @@ groups:
           description: The {{ $labels.source }} source on {{ $labels.instance }} is broken or overdue.
           runbook: docs/runbooks.md#hoppersourcestale
 
+      - alert: HopperNriDisconnected
+        expr: hopper_nri_connected == 0
+        for: 10m # set: stale_for
+        labels: {severity: warning}
+        annotations:
+          summary: New pods get no probe
+          description: The container runtime on {{ $labels.instance }} does not ask the NRI plugin about new containers.
+          runbook: docs/runbooks.md#hoppernridisconnected
+
       # Any target that was an exporter, whatever its job is called.
       - alert: HopperExporterDown
         expr: |
