@@ -1,4 +1,5 @@
-// A stand-in for the CUDA driver, with one H100 whose UUID is CUDA_VISIBLE_DEVICES.
+// A stand-in for the CUDA driver, with an H100 for each UUID in CUDA_VISIBLE_DEVICES. The process has a
+// context on each, and launches on the one whose number is LOCAL_RANK, or else on the first.
 //
 // Kernels run at once on a simulated clock, each for the time that its function states. Whatever the
 // real driver would not survive, such as the use of a destroyed handle, ends the process.
@@ -219,9 +220,10 @@ API(cuGetProcAddress, (const char *name, void **address, int version, uint64_t f
 API(cuGetProcAddress_v2, (const char *name, void **address, int, uint64_t flags, int *status),
     *status = 0; return find(name, address, flags, "_v2"))
 
-API(cuDeviceGetCount, (int *count), *count = 1)
-API(cuDeviceGetUuid_v2, (unsigned char *uuid, int), {
-    std::string hex = getenv("CUDA_VISIBLE_DEVICES") + 4;
+API(cuDeviceGetCount, (int *count), std::string all = getenv("CUDA_VISIBLE_DEVICES"); *count = 1 + std::count(all.begin(), all.end(), ','))
+API(cuDeviceGetUuid_v2, (unsigned char *uuid, int device), {
+    // A UUID and its comma take 41 characters.
+    std::string hex = getenv("CUDA_VISIBLE_DEVICES") + 41 * device + 4;
     hex.erase(std::remove(hex.begin(), hex.end(), '-'), hex.end());
     for (int at = 0; at < 16; at++) uuid[at] = std::stoi(hex.substr(2 * at, 2), nullptr, 16);
 })
@@ -230,7 +232,7 @@ API(cuDeviceGetAttribute, (int *value, int attribute, int),
 API(cuDevicePrimaryCtxGetState, (int, unsigned *, int *active), *active = 1)
 API(cuDevicePrimaryCtxReset_v2, (int), live.clear(); captures.clear())
 API(cuCtxGetCurrent, (uintptr_t * context), *context = 16)
-API(cuCtxGetDevice, (int *device), *device = 0)
+API(cuCtxGetDevice, (int *device), *device = getenv("LOCAL_RANK") ? atoi(getenv("LOCAL_RANK")) : 0)
 API(cuCtxSetCurrent, (void *))
 API(cuThreadExchangeStreamCaptureMode, (int *))
 API(cuStreamCreate, (uintptr_t * stream, unsigned), *stream = 3)
