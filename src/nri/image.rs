@@ -19,8 +19,8 @@ use super::elf::{self, Needs};
 use super::policy::Skip;
 use crate::snapshot::nri::Outcome;
 
-/// A libc with all of its debug information has a third of this.
-const MAX_LIBRARY_MIB: u64 = 64;
+/// This bounds the memory that a check can take. A libc has about 2 MiB.
+const MAX_LIBRARY_MIB: u64 = 32;
 
 /// `paths` are those of the image's layers, with the top one first.
 pub fn check(paths: &[PathBuf], needs: &Needs) -> Result<(), Skip> {

@@ -16,10 +16,12 @@ pub mod policy;
 mod session;
 mod unprobed;
 
+use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tokio::net::UnixStream;
+use tokio::time::sleep;
 
 use self::injector::Injector;
 use self::ledger::Ledger;
@@ -31,6 +33,9 @@ use crate::source::vital;
 
 /// A container that is created between two connections has no probe, so the wait is short.
 const RETRY: Duration = Duration::from_millis(250);
+/// Each connection makes the runtime list its containers, and new ones wait for that. So the wait
+/// doubles, up to this, after each connection that has lasted for less.
+const MAX_RETRY: Duration = Duration::from_secs(30);
 /// This many reads of an image may hang before later ones wait their turn.
 const MAX_READERS: usize = 4;
 
@@ -46,34 +51,38 @@ pub fn start(
     let injector = Arc::new(Injector::new(Arc::clone(&settings))?);
     let ledger = Ledger::new(publish);
     vital::spawn("nri", move || {
-        runtime.block_on(run(&settings, injector, ledger))
+        runtime.block_on(run(&settings.nri.socket, injector, ledger))
     });
     Ok(())
 }
 
-async fn run(settings: &Settings, injector: Arc<Injector>, mut ledger: Ledger) {
+async fn run(path: &Path, injector: Arc<Injector>, mut ledger: Ledger) {
+    let mut wait = RETRY;
     loop {
-        let health = connect(settings, &injector, &mut ledger).await;
-        ledger.set_health(health);
-        tokio::time::sleep(RETRY).await;
+        let socket = connect(path, &mut ledger).await;
+        let connected = Instant::now();
+        let Err(error) = session::serve(socket, &injector, &mut ledger).await;
+        ledger.set_health(Health::broken(
+            format!("{error:#}"),
+            "it connects again by itself; if this lasts, look at the runtime's log",
+        ));
+        if connected.elapsed() >= MAX_RETRY {
+            wait = RETRY;
+        }
+        sleep(wait).await;
+        wait = MAX_RETRY.min(wait * 2);
     }
 }
 
-/// Returns why there is no connection, or why it has ended.
-async fn connect(settings: &Settings, injector: &Arc<Injector>, ledger: &mut Ledger) -> Health {
-    let path = &settings.nri.socket;
-    let socket = match UnixStream::connect(path).await {
-        Ok(socket) => socket,
-        Err(error) => {
-            return Health::broken(
+async fn connect(path: &Path, ledger: &mut Ledger) -> UnixStream {
+    loop {
+        match UnixStream::connect(path).await {
+            Ok(socket) => return socket,
+            Err(error) => ledger.set_health(Health::broken(
                 format!("cannot connect to {}: {error}", path.display()),
                 "turn NRI on in the container runtime, and run as root with the folder of nri.socket mounted",
-            );
+            )),
         }
-    };
-    let Err(error) = session::serve(socket, injector, ledger).await;
-    Health::broken(
-        format!("{error:#}"),
-        "it connects again by itself; if this lasts, look at the runtime's log",
-    )
+        sleep(RETRY).await;
+    }
 }

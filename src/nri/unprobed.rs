@@ -93,7 +93,7 @@ impl Reason {
         let outcome = match self {
             Self::PluginOff => {
                 return (
-                    "no probe reports from it, and the NRI plugin is off",
+                    "no probe reports from it, and the NRI plugin does not run",
                     "set nri.enabled and annotate the pod, or add the probe to its spec",
                 );
             }

@@ -256,7 +256,7 @@ fn an_image_that_could_not_load_the_library_is_left_alone_and_doctor_says_why() 
                     .set_len(1 << 30)
                     .unwrap()
             },
-            "could not be checked: libc.so.6: it has over 64 MiB",
+            "could not be checked: libc.so.6: it has over 32 MiB",
         ),
         (
             "unmounted",
