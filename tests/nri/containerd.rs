@@ -1,7 +1,6 @@
 //! This test runs pods on a real containerd, with the real daemon as its plugin. The steps share
 //! one runtime, since its start and its images take most of the time.
 
-use std::env::consts::ARCH;
 use std::fs;
 use std::os::unix::fs::{MetadataExt, symlink};
 use std::path::{Path, PathBuf};
@@ -10,9 +9,9 @@ use harness::{Daemon, compile, eventually};
 use rustix::process::Signal;
 use standin_nvml::{Node, uuid};
 
-use crate::cri::{Containerd, Pod, Running, signal};
+use crate::cri::{Containerd, Pod, Running, of_image, signal, with_gpu};
 use crate::images::{self, inside, libc_path, source};
-use crate::proto::{Proto, proto};
+use crate::proto::proto;
 use crate::{LIBRARY, await_connected, await_missing, doctor, launch, node_with};
 
 /// Each of these pods holds the GPU of its position.
@@ -21,16 +20,13 @@ const HOLDERS: [&str; 4] = ["annotated", "preloading", "plain", "musl"];
 #[test]
 #[ignore = "needs the containerd of .ci/containerd"]
 fn pods_on_a_real_containerd() {
-    let files = std::env::var("TEST_CONTAINERD_FILES").expect("run .ci/containerd");
-    // The script's /run is its own, and goes with it.
-    let run = tempfile::tempdir_in("/run").unwrap().keep();
-    let work = tempfile::tempdir().unwrap().keep();
-    let containerd = Containerd::start(&run, &work.join("root"));
-    import_images(&containerd, &work, Path::new(&files));
+    let containerd = Containerd::new();
+    let run = containerd.run.clone();
+    let work = tempfile::tempdir().unwrap();
+    import_images(&containerd, work.path());
     let (node, _kubelet) = node_with(&HOLDERS, &run.join("kubelet.sock"));
     let start_daemon = || {
-        let launch = node.attach(launch(&run)).set("probe.window", "50ms");
-        let daemon = launch.set("probe.period", "400ms").start();
+        let daemon = node.attach(launch(&run)).start();
         await_connected(&daemon, true);
         daemon
     };
@@ -58,7 +54,7 @@ fn pods_on_a_real_containerd() {
     await_missing(&daemon, &all);
 
     assert!(daemon.stop().success());
-    an_upgrade_leaves_a_running_pod_its_library(&containerd, &work, &engine);
+    an_upgrade_leaves_a_running_pod_its_library(&containerd, work.path(), &engine);
 }
 
 const LEFT_ALONE: [&str; 5] = [
@@ -203,25 +199,10 @@ fn an_upgrade_leaves_a_running_pod_its_library(
     assert!(identity(engine) == before && identity(&after).1 != before.1);
 }
 
-fn import_images(containerd: &Containerd, work: &Path, debian: &Path) {
+fn import_images(containerd: &Containerd, work: &Path) {
     let workload = source("tests/nri/workload.c");
-    let [glibc, engine, musl, old, deleted, fixed] =
-        ["glibc", "engine", "musl", "old", "deleted", "static"].map(|name| work.join(name));
-
-    let folder = debian.join(format!("usr/lib/{ARCH}-linux-musl"));
-    let loader = format!("/lib/ld-musl-{ARCH}.so.1");
-    fs::copy(folder.join("libc.so"), inside(&musl, &loader)).unwrap();
-    let options = [
-        "-nostdlib",
-        "-fno-stack-protector",
-        &format!("-I{}/usr/include/{ARCH}-linux-musl", debian.display()),
-        &format!("{}/Scrt1.o", folder.display()),
-        &format!("-L{}", folder.display()),
-        "-lc",
-        &format!("-Wl,--dynamic-linker={loader}"),
-    ];
-    compile(&workload, &inside(&musl, "/workload"), &options);
-    containerd.import("musl", &[&musl], &[]);
+    let [glibc, engine, old, deleted, fixed] =
+        ["glibc", "engine", "old", "deleted", "static"].map(|name| work.join(name));
 
     // As in most images, /lib is a link, and glibc is in a layer below the program's.
     fs::create_dir_all(glibc.join("usr/lib")).unwrap();
@@ -244,17 +225,12 @@ fn import_images(containerd: &Containerd, work: &Path, debian: &Path) {
     containerd.import("deleted", &[&glibc, &deleted, &fixed], &[]);
 }
 
-fn of_image(image: &str) -> Proto {
-    proto().with(2, proto().with(1, format!("localhost/{image}:1")))
-}
-
 /// Describes an annotated pod with a GPU's device file, whose program only waits.
 fn waiting<'a>(name: &'a str, image: &str) -> Pod<'a> {
-    let device = proto().with(1, "/dev/nvidia0").with(2, "/dev/null");
     Pod {
         name,
         annotation: Some("true"),
-        container: of_image(image).with(8, device.with(3, "rw")),
+        container: with_gpu(of_image(image), 0),
         daemon: false,
     }
 }

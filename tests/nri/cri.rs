@@ -13,7 +13,7 @@ use serde_json::json;
 use tonic::transport::Endpoint;
 use tower::ServiceExt;
 
-use crate::images::run;
+use crate::images::{add_musl_workload, run};
 use crate::proto::{Proto, proto};
 
 const NAMESPACE_OF_NODE: u64 = 2;
@@ -42,7 +42,18 @@ pub struct Running {
 }
 
 impl Containerd {
-    pub fn start(run: &Path, root: &Path) -> Self {
+    /// It has the image `musl`, which is its sandbox's too. The script removes its folders.
+    pub fn new() -> Self {
+        let debian = std::env::var("TEST_CONTAINERD_FILES").expect("run .ci/containerd");
+        let run = tempfile::tempdir_in("/run").unwrap().keep();
+        let containerd = Self::start(&run, &tempfile::tempdir().unwrap().keep());
+        let musl = tempfile::tempdir().unwrap();
+        add_musl_workload(musl.path(), &debian);
+        containerd.import("musl", &[musl.path()], &[]);
+        containerd
+    }
+
+    fn start(run: &Path, root: &Path) -> Self {
         let (state, store) = (run.display(), root.display());
         let config = format!(
             r#"version = 2
@@ -208,6 +219,17 @@ impl Running {
     pub fn read(&self, file: &str) -> String {
         fs::read_to_string(format!("/proc/{}/{file}", self.pid)).unwrap()
     }
+}
+
+/// Starts a container's config.
+pub fn of_image(image: &str) -> Proto {
+    proto().with(2, proto().with(1, format!("localhost/{image}:1")))
+}
+
+/// Adds a stand-in for a GPU's device file.
+pub fn with_gpu(container: Proto, gpu: u32) -> Proto {
+    let device = proto().with(1, format!("/dev/nvidia{gpu}"));
+    container.with(8, device.with(2, "/dev/null").with(3, "rw"))
 }
 
 pub fn signal(pid: u32, signal: Signal) {

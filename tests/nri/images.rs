@@ -52,6 +52,24 @@ pub fn add_old_libc(root: &Path) {
     compile(&source("tests/nri/workload.c"), &libc, &options);
 }
 
+/// Adds `/workload`, linked to the real musl. `debian` holds the files of Debian's packages.
+pub fn add_musl_workload(root: &Path, debian: &str) {
+    let folder = format!("{debian}/usr/lib/{ARCH}-linux-musl");
+    let loader = format!("/lib/ld-musl-{ARCH}.so.1");
+    fs::copy(format!("{folder}/libc.so"), inside(root, &loader)).unwrap();
+    let options = [
+        "-nostdlib",
+        "-fno-stack-protector",
+        &format!("-I{debian}/usr/include/{ARCH}-linux-musl"),
+        &format!("{folder}/Scrt1.o"),
+        &format!("-L{folder}"),
+        "-lc",
+        &format!("-Wl,--dynamic-linker={loader}"),
+    ];
+    let program = inside(root, "/workload");
+    compile(&source("tests/nri/workload.c"), &program, &options);
+}
+
 /// Adds the stand-in driver and the engine that runs on it, in `folder`.
 pub fn add_engine(folder: &Path) {
     fs::create_dir_all(folder).unwrap();

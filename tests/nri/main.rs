@@ -9,7 +9,10 @@ mod images;
 mod kubelet;
 mod plugin;
 mod proto;
+mod ranks;
 mod runtime;
+
+use std::path::Path;
 
 use harness::{Daemon, Launch, Scrape};
 use standin_nvml::{Node, Scenario, uuid};
@@ -21,7 +24,7 @@ const ANNOTATION: &str = "hopper-exporter/probe";
 const LIBRARY: &str = "/.hopper-exporter/libhopper_probe.so";
 
 /// Stand-in GPUs, and a kubelet by which each of these pods holds one, in order.
-fn node_with(pods: &[&str], kubelet_socket: &std::path::Path) -> (Node, Kubelet) {
+fn node_with(pods: &[&str], kubelet_socket: &Path) -> (Node, Kubelet) {
     let holders = (0..)
         .zip(pods)
         .map(|(gpu, name)| kubelet::pod(name).holding("nvidia.com/gpu", [uuid(gpu)]));
@@ -32,13 +35,15 @@ fn node_with(pods: &[&str], kubelet_socket: &std::path::Path) -> (Node, Kubelet)
 }
 
 /// The plugin's sockets and folders are in `folder`, which outlives the daemon.
-fn launch(folder: &std::path::Path) -> Launch {
+fn launch(folder: &Path) -> Launch {
     Launch::new(["serve"])
         .set("nri.enabled", "true")
         .set("nri.socket", folder.join("nri.sock"))
         .set("nri.containerd_socket", folder.join("containerd.sock"))
         .set("nri.library_folder", folder.join("lib"))
         .set("probe.socket", folder.join("probe/probe.sock"))
+        .set("probe.window", "50ms")
+        .set("probe.period", "400ms")
         .set("kubernetes.enabled", "true")
         .set("kubernetes.kubelet_socket", folder.join("kubelet.sock"))
 }
