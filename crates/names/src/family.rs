@@ -80,7 +80,7 @@ type Rule = (Family, Work, &'static [&'static str]);
 /// Delta-rule and state-space layers stand in attention's place. These of their kernels use no tensor cores.
 #[rustfmt::skip]
 const STATE_UPDATES: &[&str] = &[
-    "causal_conv1d", "_post_conv", "fused_recurrent", "delta_rule_update", "gdn_gating", "gdn_decode", "kda_gate",
+    "causal_conv1d", "_post_conv", "fused_recurrent", "delta_rule_update", "gdn_gating", "gdn_decode", "kda_gate", "kda_decode",
     "selective_scan", "selective_state_update", "_state_passing", "chunk_local_cumsum", "_chunk_cumsum",
 ];
 /// These take a prompt in chunks, on the tensor cores.
@@ -102,18 +102,22 @@ const FUNCTIONS: &[Rule] = &[
     (Family::Nccl, Work::Collective, &["nccl"]),
     (Family::CustomAllReduce, Work::Collective, &["cross_device_reduce", "allreduce", "all_reduce"]),
     (Family::Other, Work::Collective, &["deep_ep::", "all_gather", "allgather", "reduce_scatter", "alltoall"]),
+    (Family::Other, Work::Collective, &["nvlink_push_kernel", "nvlink_pull_kernel", "pair_push_kernel", "multimem_push", "moea2a"]),
     (Family::DeepGemm, Work::Gemm, &["fp8_gemm_kernel", "_fp8_gemm_1d", "_bf16_gemm_impl", "fp8_fp4_gemm_1d"]),
     (Family::DeepGemm, Work::Other, &["deep_gemm::"]),
     (Family::Other, Work::Other, &["repack", "prepack", "reshape_and_cache", "concat_and_cache"]),
+    (Family::Other, Work::Other, &["attn_res", "pre_attn", "attn_prologue", "sched_meta"]),
     (Family::Marlin, Work::ExpertGemm, &["marlin_moe", "marlinmoe"]),
     (Family::Marlin, Work::Gemm, &["marlin::marlin", "marlin_24::marlin"]),
     (Family::TritonMoe, Work::ExpertGemm, &["fused_moe_kernel", "matmul_ogs", "batched_triton_kernel"]),
-    (Family::OtherGemm, Work::ExpertGemm, &["moe_wna16_gemm", "grouped_gemm", "grouped_mm"]),
+    (Family::OtherGemm, Work::ExpertGemm, &["moe_wna16_gemm", "grouped_gemm", "grouped_mm", "grouped_matmul", "fused_moe::run_global"]),
     (Family::Other, Work::Routing, &["moe", "topkgating", "expert", "grouped_topk", "routingrows", "expandinputrows"]),
+    (Family::Other, Work::Routing, &["_fwd_kernel_ep_", "computestridestma", "doactivationkernel"]),
     (Family::FlashAttention, Work::Other, &["prepare_varlen_num_blocks", "get_mla_metadata"]),
     (Family::FlashAttention, Work::Attention, &["flash_fwd", "flashattn", "flash_attn"]),
     (Family::Flashinfer, Work::Attention, &["withkvcache", "withpagedkvcache", "withraggedkvcache", "mergestate", "batchmla"]),
     (Family::Other, Work::Attention, &["fmha", "attention", "attn", "_fwd_kernel_stage", "_fwd_grouped_kernel", "kernel_mha"]),
+    (Family::Other, Work::Attention, &["_fwd_kernel_unified", "_fwd_kernel_dense_prefill", "sparse_mla_", "sparse_decode_kernel"]),
     (Family::Other, Work::Attention, STATE_UPDATES),
     (Family::Other, Work::Attention, STATE_CHUNKS),
     (Family::Elementwise, Work::Other, &["elementwise", "act_and_mul", "silu", "gelu", "rotary", "rope", "catarray"]),
@@ -165,6 +169,8 @@ pub fn classify(name: &str) -> (Family, Work) {
         "device_kernel" | "Kernel" | "Kernel2" => (CUTLASS, name),
         // Nsight Compute may leave the namespace out.
         "Marlin" if last == function => return (Family::Marlin, Work::Gemm),
+        // This is Triton's attention for prompts, in SGLang and in vLLM.
+        "_fwd_kernel" => return (Family::Other, Work::Attention),
         "reduce_kernel" if name.contains("ArgMaxOps") => return (Family::Sampling, Work::Other),
         _ if name.starts_with("cutlass_") => (CUTLASS, name),
         _ if function.starts_with("triton_tem_") => (INDUCTOR_TEMPLATES, function),
@@ -190,6 +196,7 @@ pub fn is_tensor_attention(name: &str) -> bool {
         "reduce",
         "_stage2",
         "paged_attention_v",
+        "masked_multihead",
     ];
     let function = name::split(name).0.to_ascii_lowercase();
     let mut scalar = MERGES.iter().chain(STATE_UPDATES);

@@ -41,6 +41,10 @@ pub struct StepKind {
     pub steady_steps: u64,
     /// The time of those steps on the host's clock, added up.
     pub steady_ns: u64,
+    /// The untouched steps whose sampler was seen.
+    pub launch_steps: u64,
+    /// The host's time from the first launch of those steps to their sampler's, added up.
+    pub launch_ns: u64,
     /// The launches of each timed step, sorted by start. Their durations are free of the stamps'
     /// cost, and the time between them is not.
     #[serde(skip_serializing_if = "Vec::is_empty")]

@@ -1,57 +1,12 @@
-//! Counts that only the device knows: the lengths of a step's sequences, and the blocks that its experts ran.
+//! The blocks that the experts ran, which only the device knows.
 //!
-//! They are fetched in the host's own stream, beside the kernel that reads them, and only from addresses that
-//! the driver knows. The host's memory is never written.
+//! A kernel of the probe's counts them, right after the kernel that has read the same addresses. It never
+//! writes to the host's memory, and only its three counts leave the device.
 
 use hopper_cupti::Cuda;
-use hopper_cupti::driver::Stream;
-use hopper_protocol::{AttentionBatch, ExpertCall, StepDetail, TritonCall};
+use hopper_protocol::{ExpertCall, StepDetail, TritonCall};
 
-use super::operands::{Experts, Keys, Operands, Schedule};
-use super::stamps::{Slots, Stamps};
-
-/// The lengths of one batch, on their way to the host.
-pub struct Lengths {
-    pub schedule: Schedule,
-    query_starts: Slots,
-    keys: Slots,
-}
-
-impl Lengths {
-    pub fn fetch(stamps: &Stamps, schedule: Schedule, stream: Stream) -> Option<Self> {
-        let count = schedule.sequences as usize;
-        let (keys, key_count) = match schedule.keys {
-            Keys::Lengths(address) => (address, count),
-            Keys::Starts(address) => (address, count + 1),
-        };
-        Some(Self {
-            schedule,
-            query_starts: stamps.fetch_integers(schedule.query_starts, count + 1, stream)?,
-            keys: stamps.fetch_integers(keys, key_count, stream)?,
-        })
-    }
-
-    /// A later stamp of the same stream must have arrived.
-    pub fn read(&self, stamps: &Stamps) -> Option<AttentionBatch> {
-        let count = self.schedule.sequences as usize;
-        let differences = |starts: Vec<u32>| -> Option<Vec<u32>> {
-            let pairs = starts.windows(2).take(count);
-            pairs.map(|pair| pair[1].checked_sub(pair[0])).collect()
-        };
-        let queries = differences(stamps.read_integers(&self.query_starts)?)?;
-        let keys = match (self.schedule.keys, stamps.read_integers(&self.keys)?) {
-            (Keys::Lengths(_), lengths) => lengths,
-            (Keys::Starts(_), starts) => differences(starts)?,
-        };
-        let sequences = queries.into_iter().zip(keys).map(<[u32; 2]>::from);
-        Some(AttentionBatch {
-            tile: self.schedule.tile,
-            heads: self.schedule.heads,
-            group: self.schedule.group,
-            sequences: sequences.filter(|sizes| !sizes.contains(&0)).collect(),
-        })
-    }
-}
+use super::operands::{Experts, Operands};
 
 /// These are experts whose counts lie at addresses that the driver knows.
 #[derive(Clone, Copy)]

@@ -3,7 +3,7 @@
 //! `events` has a function for each hooked call. On the host's threads, `thread` cuts the launches into steps (`step`), and adds each to the
 //! `tally` of its `gpu`. A step that the `sampler` has asked for gets `stamps` around its kernels
 //! (`timing`), and runs a `stamped` clone in place of each `graph`. It also reads a few kernels'
-//! `operands`, and the `counts` that they point to. The sampler, on the probe's thread,
+//! `operands`, and the `lengths` and `counts` that they point to. The sampler, on the probe's thread,
 //! answers the daemon with a `report`.
 
 mod call;
@@ -14,6 +14,7 @@ mod gpu;
 mod graph;
 mod lane;
 mod lease;
+mod lengths;
 mod operands;
 mod report;
 mod sampler;

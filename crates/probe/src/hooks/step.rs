@@ -6,7 +6,7 @@
 
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use hopper_names::Marks;
 use hopper_protocol::MAX_BATCHES;
@@ -58,7 +58,8 @@ pub struct Step {
     rows: Option<u32>,
     has_gemm: bool,
     has_attention: bool,
-    pub has_sampled: bool,
+    /// This is when the sampler was launched.
+    pub sampled: Option<Instant>,
     pub batch: Batch,
     pub next_batch: Batch,
 }
@@ -74,7 +75,7 @@ impl Step {
             rows: None,
             has_gemm: false,
             has_attention: false,
-            has_sampled: false,
+            sampled: None,
             batch,
             next_batch: Batch::default(),
         }
@@ -83,7 +84,7 @@ impl Step {
     /// Says whether the launch of a kernel belongs to the next step.
     #[inline(always)]
     pub fn ends_before_kernel(&self, marks: Marks) -> Option<End> {
-        if self.has_sampled {
+        if self.has_sampled() {
             return (marks.gemm || marks.attention || self.calls >= PASS_LIMITS.0)
                 .then_some(End::ForwardPass);
         }
@@ -103,7 +104,7 @@ impl Step {
         let starts_over = graph.marks.attention && self.has_attention
             || self.graphs.iter().any(|launched| launched.id == graph.id);
         match starts_over {
-            _ if self.has_sampled => Some(End::ForwardPass),
+            _ if self.has_sampled() => Some(End::ForwardPass),
             true if self.has_attention => Some(End::ForwardPass),
             true => Some(End::Stretch),
             false => self.ends_before_kernel(graph.marks),
@@ -116,7 +117,7 @@ impl Step {
         if let Some(rows) = marks
             .row_grid
             .and_then(|kind| kind.rows(grid))
-            .filter(|_| !self.has_sampled)
+            .filter(|_| !self.has_sampled())
         {
             self.rows = Some(self.rows.map_or(rows, |known| known.min(rows)));
         }
@@ -132,7 +133,7 @@ impl Step {
     }
 
     fn batch_in_preparation(&mut self) -> &mut Batch {
-        if self.has_sampled {
+        if self.has_sampled() {
             &mut self.next_batch
         } else {
             &mut self.batch
@@ -153,7 +154,14 @@ impl Step {
         self.launches += launches;
         self.has_gemm |= marks.gemm;
         self.has_attention |= marks.attention;
-        self.has_sampled |= marks.sampler && (self.has_gemm || self.has_attention);
+        if marks.sampler && (self.has_gemm || self.has_attention) {
+            self.sampled.get_or_insert_with(Instant::now);
+        }
+    }
+
+    #[inline(always)]
+    pub fn has_sampled(&self) -> bool {
+        self.sampled.is_some()
     }
 
     pub fn kind(&self, end: End) -> KindKey {

@@ -1,7 +1,8 @@
 //! The steps of one GPU, counted by kind.
 
+use std::ops::Range;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use hopper_protocol::{MAX_STEP_KINDS, StepKind};
 use rustc_hash::FxHashMap;
@@ -45,15 +46,16 @@ pub struct History {
 }
 
 impl Tally {
-    /// `time` runs from this step's start to the next one's. `slowed` says that it had stamps.
+    /// `span` runs from this step's start to the next one's. `slowed` says that it had stamps.
     pub fn add(
         &mut self,
         step: &Step,
         key: KindKey,
-        time: Duration,
+        span: Range<Instant>,
         slowed: bool,
         history: &mut History,
     ) {
+        let time = span.end - span.start;
         let before = history
             .last
             .replace((key, time))
@@ -73,6 +75,10 @@ impl Tally {
         counts.launches += step.launches;
         if let Some((sum, requests)) = counts.requests.as_mut().zip(step.batch.requests) {
             *sum += u64::from(requests);
+        }
+        if let Some(sampled) = step.sampled.filter(|_| !slowed && time < MAX_STEP_TIME) {
+            counts.launch_steps += 1;
+            counts.launch_ns += (sampled - span.start).as_nanos() as u64;
         }
         // A slowed step has delayed its own launches, and not those of the step before it.
         if let Some(time) = steady {

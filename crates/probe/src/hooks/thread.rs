@@ -120,7 +120,7 @@ impl Thread {
         let mut schedule = None;
         if let Some(Operands::Schedule(planned)) = operands {
             open.step.add_schedule(planned);
-            schedule = Some(planned).filter(|_| !open.step.has_sampled);
+            schedule = Some(planned).filter(|_| !open.step.has_sampled());
         }
         let Some(timed) = open.timed_here(probe) else {
             return;
@@ -220,7 +220,7 @@ impl OpenStep {
     }
 
     fn has_unwatched_tail(&self) -> bool {
-        self.step.has_sampled && self.tail_watch.as_ref().is_none_or(Lease::has_ended)
+        self.step.has_sampled() && self.tail_watch.as_ref().is_none_or(Lease::has_ended)
     }
 
     /// Returns the timed step, unless the thread is launching in another context.
@@ -239,7 +239,7 @@ impl OpenStep {
         let mut state = lock(&self.gpu.state);
         state
             .tally
-            .add(&self.step, key, now - self.started, self.slowed, history);
+            .add(&self.step, key, self.started..now, self.slowed, history);
         state.timed.extend(
             self.timing
                 .as_mut()

@@ -6,9 +6,10 @@ use std::sync::Arc;
 use hopper_cupti::driver::Stream;
 use hopper_protocol::{AttentionBatch, MAX_BATCHES};
 
-use super::counts::{Checked, Lengths, Read};
+use super::counts::{Checked, Read};
 use super::function::Described;
 use super::graph::Graph;
+use super::lengths::Lengths;
 use super::operands::{Operands, Schedule};
 use super::stamped::Layout;
 use super::stamps::{CALIBRATIONS, Missing, Slots, Stamps};
