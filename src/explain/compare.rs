@@ -154,7 +154,8 @@ fn changes(devices: Sides<&Device>) -> Vec<Change> {
         }
     };
     add("Step", "Time", Unit::Seconds, false, &|device| {
-        per_step(device, |trace| Some(trace.sampled_seconds))
+        let of_phases = device.trace.as_ref()?.step_seconds();
+        of_phases.or_else(|| per_step(device, |trace| Some(trace.sampled_seconds)))
     });
     add("Step", "Rows", Unit::Count, false, &rows_per_step);
     for (place, stage) in waterfall(devices.before).iter().enumerate().skip(1) {

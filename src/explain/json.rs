@@ -19,6 +19,8 @@ pub fn of(snapshot: &Snapshot, devices: &[&Device], kernels: usize) -> Value {
             "verdict": device.verdict,
             "waterfall": waterfall(device),
             "views": device.views,
+            "phases": device.phases,
+            "tokens_per_second": device.trace.as_ref().and_then(|trace| trace.tokens_per_second),
             "top_kernels": device.top_kernels.iter().take(kernels).collect::<Vec<_>>(),
             "holders": device.holders.iter().map(|holder| &holder.pod).collect::<Vec<_>>(),
             "sources": content::sources(snapshot, Some(device)),

@@ -6,6 +6,7 @@ pub mod compare;
 pub mod content;
 pub mod json;
 pub mod origin;
+pub mod phases;
 pub mod screen;
 pub mod select;
 pub mod text;

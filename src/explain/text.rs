@@ -38,6 +38,7 @@ pub fn write(screen: &mut Screen, snapshot: &Snapshot, chosen: Option<&[&Device]
         verdict(screen, device, snapshot.paused);
         stages(screen, device);
         views(screen, device);
+        phases(screen, device);
         roles(screen, device);
         top_kernels(screen, device, kernels);
         sources(screen, snapshot, Some(device));
@@ -153,6 +154,17 @@ fn views(screen: &mut Screen, device: &Device) {
         }
     }
     screen.table("<<><", &rows);
+}
+
+fn phases(screen: &mut Screen, device: &Device) {
+    if device.phases.is_empty() {
+        return;
+    }
+    screen.heading("Phases");
+    screen.table("<>>", &super::phases::table(device));
+    if let Some(tokens) = super::phases::tokens(device) {
+        screen.line(format!("  {tokens}"));
+    }
 }
 
 fn roles(screen: &mut Screen, device: &Device) {

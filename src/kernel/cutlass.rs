@@ -15,12 +15,39 @@ pub fn gemm(name: &str, maps: &[TensorMap]) -> Option<Gemm> {
 }
 
 /// Machete computes the transposed problem, to have the weights in registers.
-pub fn machete(name: &str) -> Option<Gemm> {
-    Some(Gemm::with_tokens_on(
-        Some(Axis::N),
-        Shape::default(),
-        tile(name)?,
-    ))
+pub fn machete(name: &str, maps: &[TensorMap]) -> Option<Gemm> {
+    let gemm = Gemm::with_tokens_on(Some(Axis::N), Shape::default(), tile(name)?);
+    Some(Gemm {
+        shape: machete_shape(maps).unwrap_or_default(),
+        ..gemm
+    })
+}
+
+/// The maps are those of the packed weights, the activations, any scales, and the result.
+fn machete_shape(maps: &[TensorMap]) -> Option<Shape> {
+    let [weights, activations, .., result] = maps else {
+        return None;
+    };
+    let (&[depth, rows, 1], &[features, result_rows, 1]) =
+        (&activations.dims[..], &result.dims[..])
+    else {
+        return None;
+    };
+    let bits = |map: &TensorMap| 8 * u32::from(map.element_bytes);
+    let all_bits = weights
+        .dims
+        .iter()
+        .try_fold(bits(weights).into(), |all: u64, &side| {
+            all.checked_mul(side)
+        })?;
+    let weight_bits = size(all_bits.checked_div(features.checked_mul(depth)?)?)?;
+    (rows == result_rows && weight_bits <= 8).then_some(Shape {
+        rows: Some(size(rows)?),
+        features: size(features),
+        depth: size(depth),
+        bits: Some([weight_bits, bits(activations), bits(result)]),
+        ..Shape::default()
+    })
 }
 
 /// FlashAttention-3 has queries on M and keys on N.

@@ -44,6 +44,8 @@ pub fn drop_borrowed_shapes(window: &TraceWindow, identities: &mut [Identity]) -
                 tensor_maps: Vec::new(),
                 ..kernel.clone()
             });
+            // A fill from the step's rows alone would hide that the window is damaged.
+            identity.gemm.tile = None;
         }
     }
     damaged

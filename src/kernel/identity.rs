@@ -2,7 +2,7 @@
 
 use hopper_protocol::Kernel;
 
-use super::{Family, Gemm, Place, Role, Work, cublas, cutlass, deep_gemm, marlin};
+use super::{Attention, Family, Gemm, Place, Role, Work, cublas, cutlass, deep_gemm, marlin};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Identity {
@@ -13,6 +13,12 @@ pub struct Identity {
     /// cuBLAS launches this kernel for a matmul, so a logged call may describe it.
     pub cublas: bool,
     pub gemm: Gemm,
+    /// This is how an attention kernel tiles its work, where its name tells.
+    pub attention: Option<Attention>,
+    /// The kernel runs on the tensor cores, so it has a fill, known or not.
+    pub has_fill: bool,
+    /// The kernel's blocks loop over its work or may have none, so its grid does not tell that work.
+    pub hides_work: bool,
 }
 
 impl Identity {
@@ -32,13 +38,29 @@ impl Identity {
         let gemm = match family {
             _ if cublas => Some(cublas::read(&name, kernel.gemm)),
             Family::Cutlass => cutlass::gemm(&name, maps),
-            Family::Machete => cutlass::machete(&name),
+            Family::Machete => cutlass::machete(&name, maps),
             Family::FlashAttention => cutlass::attention(&name),
             Family::DeepGemm if work.is_gemm() => deep_gemm::read(&name, maps),
             Family::Marlin => marlin::read(&name),
             _ => None,
         };
+        let is_attention = work == Work::Attention;
+        let attention = Attention::read(&name, &kernel.tensor_maps).filter(|_| is_attention);
+        let has_fill =
+            work.uses_fragments() || is_attention && hopper_names::is_tensor_attention(&name);
+        let loops = match work {
+            Work::Attention => name.contains("PersistentTileScheduler"),
+            _ => gemm
+                .and_then(|gemm| gemm.tile)
+                .is_some_and(|tile| tile.persistent),
+        };
+        let hides_work = loops
+            || work == Work::ExpertGemm
+            || work == Work::Gemm && (family == Family::Marlin || name.contains("StreamK"));
         Self {
+            attention,
+            has_fill,
+            hides_work,
             name,
             family,
             work,

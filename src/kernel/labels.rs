@@ -32,6 +32,29 @@ pub enum Role {
     Other,
 }
 
+/// A step with any prompt token is a prefill, however many requests it decodes beside them.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    Display,
+    EnumIter,
+    IntoStaticStr,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Phase {
+    Decode,
+    Prefill,
+}
+
 /// The token rows of a step fall into classes that end where tiles do.
 #[derive(
     Clone,

@@ -1,5 +1,6 @@
 //! This module decides what a kernel is: its family, tile, token axis and layer role.
 
+mod attention;
 mod cublas;
 mod cutlass;
 mod damage;
@@ -7,18 +8,22 @@ mod deep_gemm;
 mod gemm;
 mod identity;
 mod labels;
+mod linears;
 mod marlin;
+mod pass;
 mod place;
 mod roles;
 mod run;
 mod steps;
 mod structure;
 
+pub use attention::{Attention, Flash};
 pub use damage::drop_borrowed_shapes;
 pub use gemm::{Axis, Gemm, Shape, Tile};
 pub use hopper_names::{Family, Work};
 pub use identity::Identity;
-pub use labels::{Role, RowClass};
+pub use labels::{Phase, Role, RowClass};
+pub use pass::{Batch, Launching, Pass};
 pub use place::Place;
 pub use steps::rows_of_graph;
 pub use structure::Structure;

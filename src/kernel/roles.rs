@@ -2,32 +2,28 @@
 //! the next.
 //!
 //! Such a stretch is: o_proj, the MLP or the experts, at the end of a step the output head, and the
-//! next layer's qkv.
+//! next layer's qkv. A GEMM whose role would be a guess has none.
 
+use std::collections::BTreeMap;
+
+use super::linears::{self, Linear, Weight, continues};
 use super::run::{Run, most_common};
-use super::{Family, Role, Work, marlin};
+use super::{Role, Work};
 
-/// A linear layer is a GEMM with one weight matrix.
-#[derive(Clone, Copy)]
-struct Linear {
-    /// This is the index of its launch.
-    at: usize,
-    features: Option<u32>,
-    depth: Option<u32>,
-    on_tensor_cores: bool,
-}
+/// Beside the experts' own kernels there is a router, and a shared expert with up to four GEMMs.
+const MAX_LINEARS_BESIDE_EXPERTS: usize = 5;
 
-impl Linear {
-    fn weight(&self) -> (Option<u32>, Option<u32>) {
-        (self.features, self.depth)
-    }
-}
-
-#[derive(Default)]
-struct Stretch {
-    linears: Vec<Linear>,
+struct Stretch<'a> {
+    linears: &'a [Linear],
     /// This many of the linear layers come before the last launch for experts.
     before_experts: Option<usize>,
+}
+
+/// This is what most stretches of a window have in common.
+struct Usual {
+    length: usize,
+    /// These weights are in most stretches, so none of them is the output head's.
+    weights: Vec<Weight>,
 }
 
 /// Returns one role for each run.
@@ -36,32 +32,30 @@ pub fn of(runs: &[Run]) -> Vec<Role> {
         .iter()
         .map(|run| role_by_name(run.kernel.work))
         .collect();
-    mark_attention_matmuls(runs, &mut roles);
-    if let [head, whole @ .., tail] = stretches(runs, &roles).as_slice() {
-        let usual = most_common(whole.iter().map(|stretch| stretch.linears.len())).unwrap_or(0);
+    linears::mark_attention_matmuls(runs, &mut roles);
+    linears::mark_attention_by_place(runs, &mut roles);
+    let linears = linears::of(runs, &roles);
+    if let [head, whole @ .., tail] = stretches(&linears, &roles).as_slice() {
+        let usual = Usual::of(whole);
+        let mut by_weight = BTreeMap::new();
         for stretch in whole {
-            for (linear, role) in stretch.linears.iter().zip(label(stretch, usual)) {
+            for (linear, role) in stretch.linears.iter().zip(label(stretch, &usual)) {
                 roles[linear.at] = role;
+                let known = by_weight.entry(linear.weight()).or_insert(role);
+                *known = if *known == role { role } else { Role::Other };
             }
         }
+        by_weight.retain(|&(features, _), role| features.is_some() && *role != Role::Other);
         // The window cuts its first and last stretch, so they follow the nearest usual one.
         let mut models = whole
             .iter()
-            .filter(|stretch| stretch.linears.len() == usual);
+            .filter(|stretch| stretch.linears.len() == usual.length);
         if let Some(first) = models.next() {
-            follow(
-                head.linears.iter().rev(),
-                first.linears.iter().rev(),
-                hidden(first),
-                &mut roles,
-            );
+            let (cut, model) = (head.linears.iter().rev(), first.linears.iter().rev());
+            follow(cut, model, hidden(first), &by_weight, &mut roles);
             let last = models.next_back().unwrap_or(first);
-            follow(
-                tail.linears.iter(),
-                last.linears.iter(),
-                hidden(last),
-                &mut roles,
-            );
+            let (cut, model) = (tail.linears.iter(), last.linears.iter());
+            follow(cut, model, hidden(last), &by_weight, &mut roles);
         }
     }
     for at in (1..runs.len()).filter(|&at| continues(runs, at)) {
@@ -79,73 +73,45 @@ fn role_by_name(work: Work) -> Role {
     }
 }
 
-/// Returns whether a launch finishes the GEMM of the launch before it.
-fn continues(runs: &[Run], at: usize) -> bool {
-    let Some(before) = at.checked_sub(1).map(|before| runs[before].kernel) else {
-        return false;
-    };
-    let kernel = runs[at].kernel;
-    let full_marlin = before
-        .gemm
-        .tile
-        .is_some_and(|tile| tile.rows == marlin::MAX_ROWS);
-    kernel.work == Work::SplitReduce
-        || [before.family, kernel.family] == [Family::Marlin; 2] && full_marlin
-}
-
-/// An outer product, such as the rotary angles, has no weights.
-fn is_linear(run: &Run) -> bool {
-    matches!(run.kernel.work, Work::Gemm | Work::ScalarGemm)
-        && run.kernel.gemm.shape.depth != Some(1)
-}
-
-/// Batched GEMMs are attention when a softmax parts two of them, or when they adjoin an attention
-/// kernel, as latent attention's do.
-fn mark_attention_matmuls(runs: &[Run], roles: &mut [Role]) {
-    let batched = |at: usize| is_linear(&runs[at]) && runs[at].kernel.gemm.shape.batch > 1;
-    let fused = |at: usize| runs[at].kernel.work == Work::Attention;
-    let marks: Vec<_> = (0..runs.len())
-        .filter(|&at| is_linear(&runs[at]) || fused(at))
-        .collect();
-    for pair in marks.windows(2) {
-        let a = pair[0];
-        let b = pair[1];
-        let softmax = || {
-            runs[a..b]
-                .iter()
-                .any(|run| run.kernel.work == Work::Softmax)
-        };
-        if batched(a) && (fused(b) || batched(b) && softmax()) || fused(a) && batched(b) {
-            roles[a] = Role::Attention;
-            roles[b] = Role::Attention;
-        }
-    }
-}
-
-fn stretches(runs: &[Run], roles: &[Role]) -> Vec<Stretch> {
+fn stretches<'a>(linears: &'a [Linear], roles: &[Role]) -> Vec<Stretch<'a>> {
     let mut stretches = Vec::new();
-    let mut open = Stretch::default();
-    for (at, run) in runs.iter().enumerate() {
-        match roles[at] {
-            Role::Attention if stretches.is_empty() || !open.linears.is_empty() => {
-                stretches.push(std::mem::take(&mut open));
-            }
-            Role::Moe => open.before_experts = Some(open.linears.len()),
-            Role::Other if is_linear(run) && !continues(runs, at) => {
-                let shape = run.kernel.gemm.oriented_shape();
-                let on_tensor_cores = run.kernel.work == Work::Gemm;
-                open.linears.push(Linear {
-                    at,
-                    features: shape.features,
-                    depth: shape.depth,
-                    on_tensor_cores,
-                });
-            }
-            _ => {}
+    let mut rest = linears;
+    let mut before_experts = None;
+    for (at, role) in roles.iter().enumerate() {
+        let count = rest.partition_point(|linear| linear.at < at);
+        if *role == Role::Moe {
+            before_experts = Some(count);
+        } else if *role == Role::Attention && (stretches.is_empty() || count > 0) {
+            stretches.push(Stretch {
+                linears: &rest[..count],
+                before_experts: before_experts.take(),
+            });
+            rest = &rest[count..];
         }
     }
-    stretches.push(open);
+    stretches.push(Stretch {
+        linears: rest,
+        before_experts,
+    });
     stretches
+}
+
+impl Usual {
+    fn of(stretches: &[Stretch]) -> Self {
+        let mut counts = BTreeMap::<Weight, usize>::new();
+        for linear in stretches.iter().flat_map(|stretch| stretch.linears) {
+            *counts.entry(linear.weight()).or_default() += 1;
+        }
+        counts.retain(|weight, count| weight.0.is_some() && *count > (stretches.len() / 2).max(1));
+        Self {
+            length: most_common(stretches.iter().map(|stretch| stretch.linears.len())).unwrap_or(0),
+            weights: counts.into_keys().collect(),
+        }
+    }
+
+    fn has(&self, linear: &Linear) -> bool {
+        self.weights.binary_search(&linear.weight()).is_ok()
+    }
 }
 
 /// Returns the model's width: what o_proj writes.
@@ -153,46 +119,55 @@ fn hidden(stretch: &Stretch) -> Option<u32> {
     stretch.linears.first()?.features
 }
 
-/// Returns the roles of a whole stretch. `usual` is the length of most; without shapes it tells
-/// what is fused.
-fn label(stretch: &Stretch, usual: usize) -> Vec<Role> {
-    let [o_proj, rest @ ..] = stretch.linears.as_slice() else {
+/// Returns the roles of a whole stretch. Without shapes, its usual length tells what is fused.
+fn label(stretch: &Stretch, usual: &Usual) -> Vec<Role> {
+    let [o_proj, rest @ ..] = stretch.linears else {
         return Vec::new();
     };
+    let hidden = o_proj.features;
     let experts = stretch.before_experts.map(|count| count.saturating_sub(1));
+    // The MLP has two GEMMs at least, the first of which may be a router or very wide.
+    let after_mlp = experts.unwrap_or(2).min(rest.len());
+    let head =
+        (after_mlp..rest.len()).find(|&at| rest[at].is_surely_head() && !usual.has(&rest[at]));
     let qkv = qkv_count(
         o_proj,
-        &rest[experts.unwrap_or(0)..],
-        usual >= 6 && experts.is_none(),
+        &rest[head.map_or(experts.unwrap_or(0), |head| head + 1)..],
+        usual.length >= 6 && experts.is_none(),
     );
     let middle = &rest[..rest.len() - qkv];
-    let writes_hidden =
-        |linear: &Linear| linear.features.is_some() && linear.features == o_proj.features;
-    let by_shape = middle.iter().rposition(writes_hidden).map(|last| last + 1);
-    let (body, extras) = middle.split_at(
-        by_shape
-            .max(experts)
-            .unwrap_or(usual.saturating_sub(1 + qkv).min(middle.len())),
-    );
+    let before_head = &middle[..head.unwrap_or(middle.len())];
+    let writes_hidden = |linear: &Linear| linear.features.is_some() && linear.features == hidden;
+    let by_shape = before_head
+        .iter()
+        .rposition(writes_hidden)
+        .map(|last| last + 1);
+    let by_count = usual.length.saturating_sub(1 + qkv).min(before_head.len());
+    let (body, extras) = middle.split_at(by_shape.max(experts).unwrap_or(by_count));
     // Experts that run as plain GEMMs follow a router, which has one output for each.
-    let routed = body.len() > 3
-        && body[0]
+    let is_narrow = |linear: &Linear| {
+        linear
             .features
-            .zip(o_proj.features)
-            .is_some_and(|(router, hidden)| router < hidden);
+            .zip(hidden)
+            .is_some_and(|(own, hidden)| own < hidden)
+    };
+    let routed = experts.is_none() && body.len() > 3 && is_narrow(&body[0]);
     let mut roles = vec![Role::OProj];
     match body.len() {
-        length if experts.is_some() || routed => roles.extend(vec![Role::Moe; length]),
-        2 => roles.extend([Role::GateUp, Role::Down]),
-        3 => roles.extend([Role::GateUp, Role::GateUp, Role::Down]),
+        length if routed || experts.is_some() && length <= MAX_LINEARS_BESIDE_EXPERTS => {
+            roles.extend(vec![Role::Moe; length])
+        }
+        2 if experts.is_none() => roles.extend([Role::GateUp, Role::Down]),
+        3 if experts.is_none() => roles.extend([Role::GateUp, Role::GateUp, Role::Down]),
         _ => return Vec::new(),
     }
-    let longer = stretch.linears.len() > usual;
-    roles.extend(
-        extras
-            .iter()
-            .map(|linear| extra(linear, o_proj.features, longer)),
-    );
+    let longer = stretch.linears.len() > usual.length;
+    roles.extend(extras.iter().map(|linear| match linear.features {
+        // This is the gate of a shared expert.
+        Some(1) if experts.is_some() => Role::Moe,
+        _ if usual.has(linear) => Role::Qkv,
+        _ => extra(linear, hidden, longer),
+    }));
     roles.extend(vec![Role::Qkv; qkv]);
     roles
 }
@@ -211,26 +186,28 @@ fn qkv_count(o_proj: &Linear, candidates: &[Linear], unfused_by_count: bool) -> 
         .iter()
         .rev()
         .take(max_count)
-        .take_while(|linear| linear.depth == last.depth)
+        .take_while(|linear| linear.depth == last.depth && linear.features != Some(1))
         .count()
 }
 
-/// Labels a GEMM between the MLP and qkv: the output head widens, and a latent projection narrows.
+/// Labels a GEMM between the MLP and qkv. The output head widens, unless it is sharded, and a latent
+/// projection narrows.
 fn extra(linear: &Linear, hidden: Option<u32>, unusual: bool) -> Role {
     match linear.features.zip(hidden) {
         Some(_) if linear.depth != hidden => Role::Other,
         Some((features, hidden)) if features > hidden => Role::LmHead,
+        _ if unusual && linear.is_surely_head() => Role::LmHead,
         Some(_) if !unusual => Role::Qkv,
-        None if unusual && linear.on_tensor_cores => Role::LmHead,
         _ => Role::Other,
     }
 }
 
-/// Copies roles from `model` as far as the weights are the same.
+/// Copies roles from `model` as far as the weights are the same, and otherwise from the whole stretches.
 fn follow<'a>(
     cut: impl Iterator<Item = &'a Linear>,
     model: impl Iterator<Item = &'a Linear>,
     hidden: Option<u32>,
+    by_weight: &BTreeMap<Weight, Role>,
     roles: &mut [Role],
 ) {
     let model: Vec<_> = model
@@ -244,9 +221,12 @@ fn follow<'a>(
         .filter(|&(_, role)| role != Role::LmHead)
         .peekable();
     for linear in cut {
-        let same = model.next_if(|&(weight, _)| weight == linear.weight());
-        // Without a shape, it may only be a usual GEMM whose call was not logged.
-        let unusual = hidden.is_none() || linear.features.is_some();
-        roles[linear.at] = same.map_or_else(|| extra(linear, hidden, unusual), |(_, role)| role);
+        // Without shapes, the output head would pass for the next layer's qkv.
+        let is_head = |role| role == Role::Qkv && linear.sampled;
+        let same = model.next_if(|&(weight, role)| weight == linear.weight() && !is_head(role));
+        roles[linear.at] = same
+            .map(|(_, role)| role)
+            .or_else(|| by_weight.get(&linear.weight()).copied())
+            .unwrap_or_else(|| extra(linear, hidden, true));
     }
 }

@@ -11,6 +11,8 @@ pub(super) struct Run<'a> {
     pub kernel: &'a Identity,
     /// These are the rows that its grid tells.
     pub grid_rows: Option<u32>,
+    /// It writes the KV cache. Between piecewise graphs, its grid may skip the padding that the GEMMs compute.
+    pub writes_cache: bool,
 }
 
 /// Returns the value that occurs most often; the smallest of them in a tie.

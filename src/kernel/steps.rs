@@ -3,32 +3,10 @@
 use std::ops::Range;
 
 use hopper_names::RowGrid;
-use hopper_protocol::{Kernel, Launch};
+use hopper_protocol::Kernel;
 
 use super::run::{Run, most_common};
-use super::{Family, Identity, Role};
-
-/// This struct holds the rows that a kernel's grid tells.
-#[derive(Clone, Copy)]
-pub struct GridRows {
-    rows: u32,
-    /// Outside a graph, vLLM's cache write may skip the padding that the GEMMs compute.
-    in_graphs_only: bool,
-}
-
-impl GridRows {
-    pub fn of(name: &str, grid: [u32; 3]) -> Option<Self> {
-        let kind = RowGrid::of(name)?;
-        Some(Self {
-            rows: kind.rows(grid)?,
-            in_graphs_only: kind == RowGrid::CacheWrite,
-        })
-    }
-
-    pub fn rows_in(self, launch: &Launch) -> Option<u32> {
-        (!self.in_graphs_only || launch.graph_launch != 0).then_some(self.rows)
-    }
-}
+use super::{Batch, Family, Identity, Launching, Pass, Role};
 
 /// Returns the rows of a graph, from its first GEMMs or else from a grid.
 pub fn rows_of_graph<'a>(
@@ -38,10 +16,10 @@ pub fn rows_of_graph<'a>(
         .clone()
         .filter(|(_, identity)| identity.work.is_gemm());
     let mut grids =
-        kernels.filter_map(|(kernel, identity)| GridRows::of(&identity.name, kernel.grid));
+        kernels.filter_map(|(kernel, identity)| RowGrid::of(&identity.name)?.rows(kernel.grid));
     gemms
         .find_map(|(_, identity)| rows_of_gemm(identity))
-        .or_else(|| Some(grids.next()?.rows))
+        .or_else(|| grids.next())
 }
 
 fn rows_of_gemm(kernel: &Identity) -> Option<u32> {
@@ -55,17 +33,31 @@ struct Layer {
     /// This is the graph launch of its attention, or 0 when that is eager.
     graph: Option<u32>,
     has_head: bool,
+    /// The output head runs on these rows, outside any graph.
+    sampled_rows: Option<u32>,
+    /// One of its projections runs in a graph.
+    has_graph: bool,
 }
 
-/// Returns the rows of each run's step, and the rows of each step that starts among the runs.
-pub fn of(runs: &[Run], roles: &[Role]) -> (Vec<Option<u32>>, Vec<u32>) {
+/// These are the steps of a sequence of runs.
+pub struct Steps {
+    /// These are the rows of each run's step.
+    pub rows: Vec<Option<u32>>,
+    /// These are the rows of each step that starts among the runs.
+    pub started: Vec<u32>,
+    /// The passes cover all runs, or there is none. Their ranges are of runs.
+    pub passes: Vec<Pass>,
+}
+
+pub fn of(runs: &[Run], roles: &[Role]) -> Steps {
     if !roles.contains(&Role::Qkv) {
-        return (
-            (0..runs.len())
+        return Steps {
+            rows: (0..runs.len())
                 .map(|at| rows_outside_layers(runs, at))
                 .collect(),
-            Vec::new(),
-        );
+            started: Vec::new(),
+            passes: Vec::new(),
+        };
     }
     let layers = layers(runs, roles);
     let by_graph = !layers.iter().any(|layer| layer.has_head);
@@ -75,7 +67,8 @@ pub fn of(runs: &[Run], roles: &[Role]) -> (Vec<Option<u32>>, Vec<u32>) {
     let depth = |pass: &[Layer]| pass.iter().filter(|layer| layer.graph.is_some()).count();
     let deepest = passes.iter().map(|pass| depth(pass)).max().unwrap_or(0);
     let mut rows = vec![None; runs.len()];
-    let mut steps = Vec::new();
+    let mut started = Vec::new();
+    let mut found = Vec::new();
     for (index, pass) in passes.iter().enumerate() {
         let of_pass = pass.iter().find_map(|layer| layer.rows);
         for layer in *pass {
@@ -85,11 +78,31 @@ pub fn of(runs: &[Run], roles: &[Role]) -> (Vec<Option<u32>>, Vec<u32>) {
         let marked = pass
             .iter()
             .any(|layer| layer.has_head || layer.graph.is_some_and(|graph| graph != 0));
-        if depth(pass) > 0 && (index > 0 || marked && depth(pass) == deepest) {
-            steps.extend(of_pass);
-        }
+        let starts = depth(pass) > 0 && (index > 0 || marked && depth(pass) == deepest);
+        started.extend(of_pass.filter(|_| starts));
+        found.push(Pass {
+            launches: pass[0].runs.start..pass[pass.len() - 1].runs.end,
+            batch: Batch {
+                rows: of_pass,
+                sampled_rows: pass.iter().find_map(|layer| layer.sampled_rows),
+                launching: launching(pass),
+            },
+            is_whole: starts && index + 1 < passes.len(),
+        });
     }
-    (rows, steps)
+    Steps {
+        rows,
+        started,
+        passes: found,
+    }
+}
+
+fn launching(pass: &[Layer]) -> Option<Launching> {
+    Some(match pass.iter().find_map(|layer| layer.graph)? {
+        0 if pass.iter().any(|layer| layer.has_graph) => Launching::Piecewise,
+        0 => Launching::Eager,
+        _ => Launching::Graph,
+    })
 }
 
 /// A pass ends with the output head. A model without one ends where its graph does.
@@ -134,10 +147,24 @@ fn layer(runs: &[Run], roles: &[Role], range: Range<usize>) -> Layer {
     let placed = || runs[range.clone()].iter().zip(&roles[range.clone()]);
     let projections = placed()
         .filter(|(_, role)| matches!(role, Role::Qkv | Role::OProj | Role::GateUp | Role::Down));
-    let of_gemms = most_common(projections.filter_map(|(run, _)| rows_of_gemm(run.kernel)));
+    let of_gemms = most_common(
+        projections
+            .clone()
+            .filter_map(|(run, _)| rows_of_gemm(run.kernel)),
+    );
     // Norms of heads and activations of experts have a multiple of the rows.
-    let of_grids = || placed().filter_map(|(run, _)| run.grid_rows).min();
+    let has_graph = { projections }.any(|(run, _)| run.launch.graph_launch != 0);
+    let tells_rows = |run: &Run| !(run.writes_cache && has_graph && run.launch.graph_launch == 0);
+    let of_grids = || {
+        placed()
+            .filter_map(|(run, _)| run.grid_rows.filter(|_| tells_rows(run)))
+            .min()
+    };
+    let mut heads =
+        placed().filter(|(run, role)| **role == Role::LmHead && run.launch.graph_launch == 0);
     Layer {
+        sampled_rows: heads.find_map(|(run, _)| rows_of_gemm(run.kernel)),
+        has_graph,
         rows: of_gemms.or_else(of_grids),
         graph: placed()
             .find(|(_, role)| **role == Role::Attention)
@@ -150,7 +177,11 @@ fn layer(runs: &[Run], roles: &[Role], range: Range<usize>) -> Layer {
 /// With no layers to go by, a GEMM has its own rows, or those of the kernel that has just made its input.
 fn rows_outside_layers(runs: &[Run], at: usize) -> Option<u32> {
     let kernel = runs[at].kernel;
-    let of_input = || runs[at.checked_sub(1)?].grid_rows;
+    let of_input = || {
+        Some(runs[at.checked_sub(1)?])
+            .filter(|run| !run.writes_cache)?
+            .grid_rows
+    };
     kernel
         .gemm
         .oriented_shape()

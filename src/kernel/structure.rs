@@ -1,9 +1,10 @@
 //! This module finds where each launch of a window stands in the model.
 
+use hopper_names::RowGrid;
 use hopper_protocol::{Kernel, Launch};
 
 use super::run::Run;
-use super::{Identity, Place, Role, roles, steps};
+use super::{Identity, Pass, Place, Role, roles, steps};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Structure {
@@ -11,29 +12,46 @@ pub struct Structure {
     pub places: Vec<Place>,
     /// These are the rows of each forward pass that starts in the window.
     pub steps: Vec<u32>,
+    /// The passes cover all launches, or there is none.
+    pub passes: Vec<Pass>,
 }
 
 impl Structure {
     /// `identities` are those of `kernels`. A launch that names none has no place.
     pub fn of(kernels: &[Kernel], identities: &[Identity], launches: &[Launch]) -> Self {
         let kernels: Vec<_> = (kernels.iter().zip(identities))
-            .map(|(kernel, identity)| (identity, steps::GridRows::of(&identity.name, kernel.grid)))
+            .map(|(kernel, identity)| (identity, kernel.grid, RowGrid::of(&identity.name)))
             .collect();
         let (indexes, runs): (Vec<usize>, Vec<Run>) = (launches.iter().enumerate())
             .filter_map(|(index, launch)| {
-                let &(kernel, grid) = kernels.get(launch.kernel as usize)?;
+                let &(kernel, grid, row_grid) = kernels.get(launch.kernel as usize)?;
                 Some((
                     index,
                     Run {
                         launch,
                         kernel,
-                        grid_rows: grid.and_then(|grid| grid.rows_in(launch)),
+                        grid_rows: row_grid.and_then(|kind| kind.rows(grid)),
+                        writes_cache: row_grid == Some(RowGrid::CacheWrite),
                     },
                 ))
             })
             .unzip();
         let roles = roles::of(&runs);
-        let (rows, steps) = steps::of(&runs, &roles);
+        let steps::Steps {
+            rows,
+            started,
+            mut passes,
+        } = steps::of(&runs, &roles);
+        let bound = |run: usize| {
+            if run == 0 {
+                0
+            } else {
+                indexes.get(run).copied().unwrap_or(launches.len())
+            }
+        };
+        for pass in &mut passes {
+            pass.launches = bound(pass.launches.start)..bound(pass.launches.end);
+        }
         let mut places = vec![
             Place {
                 role: Role::Other,
@@ -44,6 +62,10 @@ impl Structure {
         for ((index, role), rows) in indexes.into_iter().zip(roles).zip(rows) {
             places[index] = Place { role, rows };
         }
-        Self { places, steps }
+        Self {
+            places,
+            steps: started,
+            passes,
+        }
     }
 }

@@ -71,7 +71,7 @@ pub fn summarize(path: &Path) -> Result<Snapshot, RecordingError> {
             .0
             .remove(&device.id())
             .unwrap_or_default()
-            .describe(device);
+            .describe(device, end);
     }
     Ok(snapshot)
 }
@@ -153,12 +153,9 @@ impl DeviceHistory {
             match self
                 .kernels
                 .iter_mut()
-                .find(|known| known.role == kernel.role && known.views == kernel.views)
+                .find(|known| known.is_same_kernel(&kernel))
             {
-                Some(known) => {
-                    known.launches = known.launches.saturating_add(kernel.launches);
-                    known.seconds += kernel.seconds;
-                }
+                Some(known) => known.absorb(&kernel),
                 None => self.kernels.push(kernel),
             }
         }
@@ -167,7 +164,8 @@ impl DeviceHistory {
         self.kernels.truncate(MAX_TRACKED_KERNELS);
     }
 
-    fn describe(self, device: &mut Device) {
+    /// The recording is `seconds` long.
+    fn describe(self, device: &mut Device, seconds: f64) {
         let means = |all: BTreeMap<Field, Mean>| {
             all.into_iter()
                 .filter_map(|(field, mean)| Some((field, mean.value()?)))
@@ -183,6 +181,11 @@ impl DeviceHistory {
         device.holders = self.holders;
         device.views = device.view_totals.values();
         device.trace.clone_from(&device.trace_totals);
+        if let Some(trace) = device.trace.as_mut().filter(|_| seconds > 0.0) {
+            let tokens = trace.counted.as_ref().and_then(|counted| counted.tokens);
+            trace.tokens_per_second = tokens.map(|tokens| tokens.times(seconds.recip()));
+        }
         device.verdict = crate::verdict::judge(device);
+        device.phases = crate::verdict::phases(device);
     }
 }

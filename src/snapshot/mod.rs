@@ -2,6 +2,7 @@
 //! else; the JSON report is this, serialized.
 
 pub mod nri;
+mod phase;
 mod verdict;
 
 use std::collections::BTreeMap;
@@ -9,9 +10,10 @@ use std::collections::BTreeMap;
 use hopper_protocol::DataType;
 use serde::{Deserialize, Serialize};
 
+pub use phase::{PhaseReport, RoleReport};
 pub use verdict::{Cause, Loss, State, Verdict};
 
-use crate::kernel::Role;
+use crate::kernel::{Phase, Role};
 use crate::sample::{DeviceId, Field, Gpu, Health, MigInstance, Pod, Rejection, Source};
 use crate::view::{KernelSummary, Mean, TraceTotals, View, Views};
 
@@ -95,6 +97,9 @@ pub struct Device {
     pub xids: BTreeMap<u64, Xid>,
     pub holders: Vec<PodUse>,
     pub verdict: Option<Verdict>,
+    /// This holds each phase that occurs in `trace`.
+    #[serde(default)]
+    pub phases: BTreeMap<Phase, PhaseReport>,
 }
 
 impl Device {

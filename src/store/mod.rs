@@ -188,6 +188,7 @@ impl Store {
             .map(|(&source, node)| (source, self.health(source, node, state, now)))
             .collect();
         device.verdict = crate::verdict::judge(&device);
+        device.phases = crate::verdict::phases(&device);
         Some(device)
     }
 

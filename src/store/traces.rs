@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::expiring::Expiring;
 use crate::sample::{DeviceId, Holder, Pod, Sender};
 use crate::snapshot::PodUse;
-use crate::view::{KernelSummary, TraceTotals, TraceViews, Views};
+use crate::view::{KernelSummary, Tokens, TraceTotals, TraceViews, Views};
 
 const TOP_KERNELS: usize = 20;
 
@@ -25,6 +25,8 @@ fn key(pod: &Pod) -> PodKey {
 }
 
 struct Process {
+    /// This is when its window came.
+    at: f64,
     pod: Option<PodKey>,
     totals: TraceTotals,
     kernels: Vec<KernelSummary>,
@@ -60,7 +62,7 @@ impl Traces {
         ttl: f64,
     ) {
         let TraceViews {
-            totals,
+            mut totals,
             mut kernels,
             damaged,
             ..
@@ -73,6 +75,25 @@ impl Traces {
                 .or_default()
                 .merge(&totals);
         }
+        // A report covers the time since the one before it, and an idle process makes no token.
+        let before = self
+            .processes
+            .get(&connection)
+            .and_then(|process| process.get(at));
+        if let Some((before, counted)) = before
+            .filter(|before| before.at < at)
+            .zip(totals.counted.as_ref())
+        {
+            let idle = before
+                .totals
+                .tokens_per_second
+                .filter(|_| counted.steps == 0)
+                .map(|_| Tokens::default());
+            totals.tokens_per_second = counted
+                .tokens
+                .map(|tokens| tokens.times((at - before.at).recip()))
+                .or(idle);
+        }
         kernels.truncate(TOP_KERNELS);
         kernels.shrink_to_fit();
         self.processes.retain(|_, process| !process.has_expired(at));
@@ -80,6 +101,7 @@ impl Traces {
             connection,
             Expiring::new(
                 Process {
+                    at,
                     pod,
                     totals,
                     kernels,
@@ -123,7 +145,11 @@ impl Traces {
             .fresh(now)
             .filter(|process| pod.is_none() || process.pod.as_ref() == pod)
         {
-            sum.get_or_insert_default().merge(&process.totals);
+            let sum = sum.get_or_insert_default();
+            sum.merge(&process.totals);
+            if let Some(rate) = process.totals.tokens_per_second {
+                *sum.tokens_per_second.get_or_insert_default() += rate;
+            }
         }
         sum
     }

@@ -88,16 +88,20 @@ fn waiting(facts: &Facts) -> Option<Binding> {
     (gap.max(collectives) >= DOMINANT).then_some(larger)
 }
 
+pub fn nearer_peak(facts: &Facts) -> Option<Binding> {
+    Some(if facts.dram? >= facts.tensor? {
+        Binding::Bandwidth
+    } else {
+        Binding::TensorCores
+    })
+}
+
 fn ceiling(facts: &Facts) -> Option<Binding> {
     let tensor = facts.tensor?;
     let dram = facts.dram?;
     let busy = facts.busy.unwrap_or(1.0);
     if tensor.max(dram) >= LOADED * busy {
-        return Some(if dram >= tensor {
-            Binding::Bandwidth
-        } else {
-            Binding::TensorCores
-        });
+        return nearer_peak(facts);
     }
     if facts.sm_active? < SPARSE * busy {
         let linked = facts

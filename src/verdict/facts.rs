@@ -9,6 +9,8 @@ use crate::view::{TraceTotals, View};
 const AGREEMENT: f64 = 0.92;
 /// Below this share of GEMM time, the known fills do not stand for the rest.
 const MIN_FILL_KNOWN: f64 = 0.5;
+/// The operations stand for the kernels that have a fill if they are known for this share of their time.
+const MIN_OPERATIONS_KNOWN: f64 = 0.9;
 
 /// Shares are of elapsed time.
 #[derive(Clone, Debug, Default)]
@@ -107,7 +109,8 @@ fn busy(device: &Device) -> Option<f64> {
 }
 
 /// The fill is weighted by operations, as tensor activity is. The view is weighted by time, which
-/// would charge a prefill's tensor work with the padding of the decode steps around it.
+/// would charge a prefill's tensor work with the padding of the decode steps around it. But without the
+/// lengths of its sequences, attention has a fill and no operations, and the view is then nearer.
 fn fill(device: &Device) -> Option<f64> {
     if device
         .view(View::FragmentFillKnown)
@@ -116,7 +119,11 @@ fn fill(device: &Device) -> Option<f64> {
         return None;
     }
     let all = device.trace.as_ref().map(|trace| &trace.all);
-    all.and_then(|all| ratio(all.useful_operations, all.issued_operations))
+    let with_fill = all
+        .and_then(|all| all.views.mean(View::FragmentFill))
+        .unwrap_or_default();
+    all.filter(|all| all.operation_seconds >= MIN_OPERATIONS_KNOWN * with_fill.denominator)
+        .and_then(|all| ratio(all.useful_operations, all.issued_operations))
         .or(device.view(View::FragmentFill))
 }
 

@@ -3,12 +3,17 @@
 mod binding;
 mod facts;
 mod losses;
+mod peaks;
+mod phases;
 mod text;
 mod waterfall;
+mod wording;
 
 use self::facts::Facts;
 use crate::snapshot::Device;
 
+pub use peaks::Peaks;
+pub use phases::phases;
 pub use text::percent;
 pub use waterfall::{Level, Stage, waterfall};
 
@@ -22,12 +27,5 @@ pub fn judge(device: &Device) -> Option<Verdict> {
         return None;
     }
     let facts = Facts::of(device);
-    let binding = binding::find(&facts)?;
-    Some(Verdict {
-        state: binding.state(),
-        summary: text::summary(binding).into(),
-        evidence: text::evidence(binding, &facts),
-        losses: losses::rank(binding, &facts),
-        notes: text::notes(binding, &facts),
-    })
+    Some(wording::verdict(binding::find(&facts)?, &facts))
 }

@@ -19,7 +19,8 @@ pub(crate) enum Formula {
     PerKernel(fn(&KernelInput) -> Option<f64>),
     /// The view is a field of a reading, or a PM sampling counter where the reading lacks it.
     Sampled(Option<Field>, Option<Counter>),
-    /// The view needs several samples or its own weight, so `measured/`, `trace.rs` or `steps.rs` adds it.
+    /// The view needs several samples or its own weight, so `measured/`, `trace.rs`, `steps.rs` or the
+    /// accumulator adds it.
     Derived,
 }
 

@@ -4,7 +4,7 @@ use hopper_protocol::{DeviceLimits, Kernel};
 
 use super::occupancy::{Limiter, Occupancy, occupancy, volume};
 use super::{coverage, fill, waves};
-use crate::kernel::{Gemm, Identity, Tile};
+use crate::kernel::{Gemm, Identity, Tile, Work};
 
 /// This is all that is known of one kernel in one step.
 pub(crate) struct KernelInput<'a> {
@@ -70,22 +70,43 @@ impl<'a> KernelInput<'a> {
     }
 
     pub fn wave_efficiency(&self) -> Option<f64> {
-        let slots = waves::slots(self.device.sms, self.occupancy.as_ref()?.blocks_per_sm);
-        let work = self
+        let tiles = self
             .tile()
             .and_then(|tile| waves::persistent_work(&self.gemm.shape, &tile));
-        waves::wave_efficiency(work.unwrap_or(self.blocks()), slots)
+        self.wave_efficiency_of(tiles.or_else(|| self.work_by_grid())?)
+    }
+
+    /// Returns the wave efficiency if the kernel has so many blocks' worth of work.
+    pub fn wave_efficiency_of(&self, work: u64) -> Option<f64> {
+        let slots = waves::slots(self.device.sms, self.occupancy.as_ref()?.blocks_per_sm);
+        waves::wave_efficiency(work, slots)
+    }
+
+    /// A persistent kernel that launches fewer blocks than the device could run has one for each tile.
+    fn work_by_grid(&self) -> Option<u64> {
+        let sms = u64::from(self.device.sms);
+        let clusters = self.kernel.cluster.zip(self.kernel.max_active_clusters);
+        let room = clusters.map_or(sms, |(size, count)| {
+            sms.min(volume(size).saturating_mul(count.into()))
+        });
+        let is_small = self.blocks() < room && self.identity.work != Work::ExpertGemm;
+        (!self.identity.hides_work || is_small).then(|| self.blocks())
     }
 
     pub fn fragment_fill(&self) -> Option<f64> {
         fill::fragment_fill(&self.gemm.shape, &self.tile()?)
     }
 
-    /// Returns 1 for a tensor-core kernel whose fill is known, and 0 for one whose fill is not.
+    /// Returns [`Self::tensor_fill_known`] for a GEMM, and `None` for attention.
     pub fn fragment_fill_known(&self) -> Option<f64> {
+        self.tensor_fill_known()
+            .filter(|_| self.identity.work.uses_fragments())
+    }
+
+    /// Returns 1 for a tensor-core kernel whose fill is known, and 0 for one whose fill is not.
+    pub fn tensor_fill_known(&self) -> Option<f64> {
         self.identity
-            .work
-            .uses_fragments()
+            .has_fill
             .then(|| self.fragment_fill().is_some().into())
     }
 }

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::input::KernelInput;
 use super::occupancy::Limiter;
 use super::table::{self, with_view_files};
+use super::{View, Views};
 use crate::kernel::{Axis, Family, Gemm, Identity};
 
 /// A column has a title, and a function that reads its value.
@@ -76,6 +77,17 @@ macro_rules! kernel_views {
 with_view_files!(kernel_views);
 
 impl KernelViews {
+    /// Takes the views that the kernel's step gives, in place of those of its launch.
+    pub(super) fn with(self, of_step: &Views) -> Self {
+        let mean = |view| of_step.mean(view)?.value();
+        Self {
+            fragment_fill: mean(View::FragmentFill).or(self.fragment_fill),
+            wave_efficiency: mean(View::WaveEfficiency).or(self.wave_efficiency),
+            l2_fit: mean(View::L2Fit).or(self.l2_fit),
+            ..self
+        }
+    }
+
     /// `gemm` is the identity's, with what the kernel's step adds to it.
     pub fn of(
         kernel: &Kernel,

@@ -6,6 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use super::View;
 
+/// A mean over less than this share of what it stands for is unknown.
+pub const MIN_SHARE: f64 = 0.5;
+
 /// A mean is weighted, and its weights are seconds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Mean {
@@ -54,8 +57,19 @@ impl Views {
         }
     }
 
+    /// Returns the view, unless it is known for under half of the time that it stands for.
     pub fn get(&self, view: View) -> Option<f64> {
-        self.mean(view)?.value()
+        let mean = self.mean(view)?;
+        // Each of these has a value for every tensor kernel, every GEMM or every kernel.
+        let whole = match view {
+            View::FragmentFill | View::TokenFill => View::TensorFillKnown,
+            View::L2Fit => View::RoleKnown,
+            View::WaveEfficiency => View::SmCoverage,
+            _ => view,
+        };
+        let whole = self.mean(whole).unwrap_or(mean);
+        mean.value()
+            .filter(|_| mean.denominator >= MIN_SHARE * whole.denominator)
     }
 
     pub fn mean(&self, view: View) -> Option<Mean> {
@@ -73,7 +87,7 @@ impl Views {
     /// Returns the value of each known view.
     pub fn values(&self) -> BTreeMap<View, f64> {
         self.iter()
-            .filter_map(|(view, mean)| Some((view, mean.value()?)))
+            .filter_map(|(view, _)| Some((view, self.get(view)?)))
             .collect()
     }
 }

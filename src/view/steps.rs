@@ -5,28 +5,19 @@
 //! the time that trace windows cover by default. So the totals keep the size that they have with windows, and
 //! each step weighs the same in whichever report it falls. [`CountedSteps`] has the full numbers.
 
-use std::collections::BTreeMap;
+use hopper_protocol::{Launch, StepReport};
 
-use hopper_protocol::{Launch, StepKind, StepReport};
-
+use super::accumulator::{Accumulator, seconds};
 use super::gaps::gaps;
+use super::kinds::{self, Kind, Share};
+use super::set::MIN_SHARE;
+use super::step_loads::Step;
 use super::totals::MAX_DECODE_ROWS;
-use super::trace::{Accumulator, seconds};
-use super::{CountedSteps, TraceTotals, TraceViews, View};
-use crate::kernel::{Identity, RowClass, Structure, rows_of_graph};
+use super::{CountedSteps, Mean, Tokens, TraceTotals, TraceViews, View};
+use crate::kernel::{Batch, Identity, Launching, Phase, RowClass};
 
 /// The totals stand for this much of each period.
 const SAMPLED_SECONDS: f64 = 0.2;
-/// A kind that was not timed is stood in for by one whose rows differ by at most this factor.
-const MAX_ROW_FACTOR: f64 = 2.0;
-/// A mean over less than this share of what it stands for is unknown.
-const MIN_SHARE: f64 = 0.5;
-
-struct Kind<'a> {
-    counts: &'a StepKind,
-    rows: Option<u32>,
-    timed: Vec<(&'a [Launch], Structure)>,
-}
 
 /// Takes any report without panicking: it may come from a tenant or a damaged file. `period` is
 /// the mean time between reports, in seconds.
@@ -38,91 +29,113 @@ pub fn of_steps(report: &StepReport, period: f64) -> TraceViews {
         .map(|kind| Kind::new(kind, report, &identities))
         .collect();
     let mut accumulator = Accumulator::new(&report.kernels, &identities, &report.limits);
+    let padding = kinds::prefill_padding(&kinds);
+    let verifies_drafts = identities
+        .iter()
+        .any(|kernel| kernel.name.contains("rejection"));
     let mut totals = TraceTotals {
-        counted: Some(count(&kinds)),
+        counted: Some(CountedSteps {
+            tokens: tokens(&kinds, padding).filter(|_| !verifies_drafts),
+            ..count(&kinds)
+        }),
         ..TraceTotals::default()
     };
 
-    let represented = represented_counts(&kinds);
+    let shares = kinds::shares(&kinds);
     let all: f64 = kinds.iter().map(|kind| kind.counts.count as f64).sum();
-    let covered: f64 = represented.values().sum();
+    let covered: f64 = shares.values().map(|share| share.steps).sum();
+    let kept = (SAMPLED_SECONDS / period).min(1.0);
+    // With a whole number of steps, the time per step is exact.
+    let sampled_steps = (all * kept).round().max(1.0);
     if covered > 0.0 && covered >= MIN_SHARE * all {
-        // With a whole number of steps, the time per step is exact.
-        let sampled_steps = (all * (SAMPLED_SECONDS / period).min(1.0)).round().max(1.0);
         let scale = sampled_steps / covered;
         let mut times = Times::default();
-        for (&index, count) in &represented {
+        for (&index, share) in &shares {
             let kind = &kinds[index];
-            let weight = scale * count / kind.timed.len() as f64;
-            for (launches, structure) in &kind.timed {
-                accumulator.add(launches, &structure.places, weight);
-                times.add(kind.counts, launches, weight);
+            let each = scale / kind.timed.len() as f64;
+            let share = Share {
+                steps: each * share.steps,
+                weight: each * share.weight,
+            };
+            let launch_seconds = launch_seconds(&kinds, kind.launching);
+            for timed in &kind.timed {
+                let step = Step {
+                    kernels: &report.kernels,
+                    identities: &identities,
+                    launches: timed.launches,
+                    places: &timed.structure.places,
+                    phase: kind.phase,
+                    batch: Batch {
+                        rows: kind.rows,
+                        ..timed.batch()
+                    },
+                    detail: timed.detail,
+                };
+                let real_share = kind
+                    .real_rows(padding)
+                    .zip(kind.rows)
+                    .map(|(real, rows)| real / f64::from(rows));
+                accumulator.add(&step, real_share, share.weight);
+                times.add(kind, timed.launches, share, launch_seconds, &mut totals);
             }
         }
         times.write(&mut totals);
         thin(&kinds, sampled_steps / all, report.end_ns, &mut totals);
     }
+    for kind in &kinds {
+        if let Some((phase, rows)) = kind.phase.zip(kind.rows) {
+            let steps = kind.counts.count as f64 * kept;
+            let of_phase = totals.by_phase.get(&phase);
+            let each = of_phase
+                .and_then(|phase| phase.step_seconds.value())
+                .unwrap_or(0.0);
+            totals.add_rows(
+                phase,
+                rows.into(),
+                kind.real_rows(padding),
+                steps,
+                steps * each,
+            );
+        }
+    }
     accumulator.finish(totals)
 }
 
-impl<'a> Kind<'a> {
-    fn new(counts: &'a StepKind, report: &StepReport, identities: &[Identity]) -> Self {
-        let analyse = |launches: &'a Vec<Launch>| {
-            (
-                &launches[..],
-                Structure::of(&report.kernels, identities, launches),
-            )
+/// Each request of a step gets a token. A prefill step is taken to have one new prompt, and the other
+/// requests to decode. Returns `None` unless nearly every step tells what this needs.
+fn tokens(kinds: &[Kind], padding: f64) -> Option<Tokens> {
+    const MAX_UNKNOWN_SHARE: f64 = 0.01;
+    let of_kind = |kind: &Kind| {
+        let steps = kind.counts.count as f64;
+        let generated = kind.counts.requests? as f64;
+        let prompt = match kind.phase? {
+            Phase::Decode => 0.0,
+            Phase::Prefill => ((kind.real_rows(padding)? + 1.0) * steps - generated).max(0.0),
         };
-        let timed: Vec<_> = counts.timed.iter().map(analyse).collect();
-        let row_kernels = counts.row_kernels.iter().map(|&index| index as usize);
-        let row_kernels =
-            row_kernels.filter_map(|index| report.kernels.get(index).zip(identities.get(index)));
-        let of_timed = || {
-            timed
-                .iter()
-                .find_map(|(_, structure)| structure.steps.first().copied())
-        };
-        let rows = counts
-            .rows
-            .or_else(|| rows_of_graph(row_kernels))
-            .or_else(of_timed);
-        Self {
-            counts,
-            rows: rows.filter(|&rows| counts.forward_pass && rows > 0),
-            timed,
-        }
+        Some(Tokens { generated, prompt })
+    };
+    let mut sum = None;
+    let mut unknown = Mean::default();
+    for kind in kinds.iter().filter(|kind| kind.counts.forward_pass) {
+        let tokens = of_kind(kind);
+        unknown += Mean::of(tokens.is_none().into(), kind.counts.count as f64);
+        tokens.inspect(|&tokens| *sum.get_or_insert_default() += tokens);
     }
+    sum.filter(|_| {
+        unknown.value() <= Some(MAX_UNKNOWN_SHARE) && !kinds.iter().any(Kind::is_speculative)
+    })
 }
 
-/// Returns the steps that each timed kind stands for, by its index: its own, and those of the
-/// untimed kinds whose rows are nearest to its.
-fn represented_counts(kinds: &[Kind]) -> BTreeMap<usize, f64> {
-    let timed: Vec<_> = kinds
-        .iter()
-        .enumerate()
-        .filter(|(_, kind)| !kind.timed.is_empty())
-        .collect();
-    let nearest = |rows: u32| {
-        let factor = |other: u32| f64::from(rows.max(other)) / f64::from(rows.min(other));
-        let factors = timed
-            .iter()
-            .filter_map(|&(index, kind)| Some((index, factor(kind.rows?))));
-        factors
-            .filter(|&(_, factor)| factor <= MAX_ROW_FACTOR)
-            .min_by(|a, b| a.1.total_cmp(&b.1))
-    };
-    let mut counts = BTreeMap::new();
-    for (own, kind) in kinds.iter().enumerate() {
-        let index = if kind.timed.is_empty() {
-            kind.rows.and_then(nearest).map(|(index, _)| index)
-        } else {
-            Some(own)
+/// Returns the time that the host takes to launch a step in this way, which hardly depends on its rows.
+fn launch_seconds(kinds: &[Kind], launching: Option<Launching>) -> Option<f64> {
+    let mut mean = Mean::default();
+    for kind in kinds.iter().filter(|kind| kind.launching == launching) {
+        mean += Mean {
+            numerator: seconds(kind.counts.launch_ns),
+            denominator: kind.counts.launch_steps as f64,
         };
-        if let Some(index) = index {
-            *counts.entry(index).or_default() += kind.counts.count as f64;
-        }
     }
-    counts
+    mean.value()
 }
 
 fn count(kinds: &[Kind]) -> CountedSteps {
@@ -163,6 +176,7 @@ fn thin(kinds: &[Kind], kept: f64, seed: u64, totals: &mut TraceTotals) {
         counts,
         rows,
         timed,
+        ..
     } in kinds
     {
         if let Some(rows) = *rows {
@@ -171,9 +185,9 @@ fn thin(kinds: &[Kind], kept: f64, seed: u64, totals: &mut TraceTotals) {
             totals.add_steps(rows, take((counts.count - repeats) as f64), false);
         } else if !counts.forward_pass {
             // The daemon may find passes in a stretch where the probe saw none end.
-            for (_, structure) in timed {
+            for step in timed {
                 let stretches = take(counts.count as f64 / timed.len() as f64);
-                totals.add_passes(&structure.steps, stretches);
+                totals.add_passes(&step.structure.steps, stretches);
             }
         }
     }
@@ -191,13 +205,41 @@ struct Times {
 }
 
 impl Times {
-    fn add(&mut self, kind: &StepKind, launches: &[Launch], weight: f64) {
-        let busy = gaps(launches).map_or(0.0, |gaps| seconds(gaps.span_ns - gaps.idle_ns));
-        if kind.steady_steps > 0 {
-            self.steady_seconds += weight * seconds(kind.steady_ns) / kind.steady_steps as f64;
-            self.steady_busy_seconds += weight * busy;
+    /// Also adds the step to its phase. There, a kind that never ran steadily takes as long as its kernels
+    /// or as the host's launching, whichever is longer.
+    fn add(
+        &mut self,
+        kind: &Kind,
+        launches: &[Launch],
+        share: Share,
+        launch_seconds: Option<f64>,
+        totals: &mut TraceTotals,
+    ) {
+        let busy =
+            share.weight * gaps(launches).map_or(0.0, |gaps| seconds(gaps.span_ns - gaps.idle_ns));
+        let counts = kind.counts;
+        let time = if counts.steady_steps > 0 {
+            let steady = share.weight * seconds(counts.steady_ns) / counts.steady_steps as f64;
+            self.steady_seconds += steady;
+            self.steady_busy_seconds += busy;
+            Some(steady)
         } else {
-            self.other_busy_seconds += weight * busy;
+            self.other_busy_seconds += busy;
+            launch_seconds.map(|each| busy.max(each * share.steps))
+        };
+        if let Some(phase) = kind.phase {
+            let of_phase = totals.by_phase.entry(phase).or_default();
+            let seconds = time.unwrap_or(busy);
+            of_phase.seconds += seconds;
+            of_phase.step_seconds += Mean {
+                numerator: seconds,
+                denominator: share.steps,
+            };
+            of_phase.all.views.add(
+                View::KernelGap,
+                time.map(|time| (1.0 - busy / time).max(0.0)),
+                seconds,
+            );
         }
     }
 

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::Views;
-use crate::kernel::{Family, Role, RowClass};
+use super::{Mean, View, Views};
+use crate::kernel::{Family, Phase, Role, RowClass};
 
 /// This is the largest graph that vLLM captures by default.
 pub(super) const MAX_DECODE_ROWS: u32 = 512;
@@ -18,12 +18,20 @@ pub struct KernelTotals {
     pub gemm_seconds: f64,
     /// The views are weighted by kernel time.
     pub views: Views,
-    /// This is 2·M·N·K of the GEMMs that have a fill.
+    /// This is 2·M·N·K of the GEMMs that have a fill, and the like for attention.
     pub useful_operations: f64,
-    /// This is what those GEMMs issue to the tensor cores, padding included.
+    /// This is what those kernels issue to the tensor cores, padding included.
     pub issued_operations: f64,
-    /// These are the operands and results of those GEMMs.
+    /// These are the operands and results of those kernels.
     pub operand_bytes: f64,
+    /// This is the time of those kernels.
+    #[serde(default)]
+    pub operation_seconds: f64,
+    /// These are the parts of the operations that run in FP8 or INT8.
+    #[serde(default)]
+    pub useful_8_bit_operations: f64,
+    #[serde(default)]
+    pub issued_8_bit_operations: f64,
 }
 
 impl KernelTotals {
@@ -35,6 +43,66 @@ impl KernelTotals {
         self.useful_operations += other.useful_operations;
         self.issued_operations += other.issued_operations;
         self.operand_bytes += other.operand_bytes;
+        self.operation_seconds += other.operation_seconds;
+        self.useful_8_bit_operations += other.useful_8_bit_operations;
+        self.issued_8_bit_operations += other.issued_8_bit_operations;
+    }
+
+    /// Returns the share of tensor-kernel time whose operations are known.
+    pub fn operations_known(&self) -> Option<f64> {
+        let tensor_kernels = self.views.mean(View::TensorFillKnown)?;
+        Some(self.operation_seconds / tensor_kernels.denominator)
+    }
+}
+
+/// This struct holds the steps of one phase. The weights of its means are steps.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct PhaseTotals {
+    /// This is the time of the steps, with their gaps. The kernels below ran in it.
+    pub seconds: f64,
+    pub step_seconds: Mean,
+    /// These are the rows launched, padding included.
+    pub rows: Mean,
+    pub real_rows: Mean,
+    /// These are the experts with work in one layer. The weights are launches.
+    pub experts: Mean,
+    pub all: KernelTotals,
+    pub by_role: BTreeMap<Role, KernelTotals>,
+}
+
+impl PhaseTotals {
+    fn merge(&mut self, other: &Self) {
+        self.seconds += other.seconds;
+        self.step_seconds += other.step_seconds;
+        self.rows += other.rows;
+        self.real_rows += other.real_rows;
+        self.experts += other.experts;
+        self.all.merge(&other.all);
+        merge_each(&mut self.by_role, &other.by_role);
+    }
+}
+
+/// These are tokens, or tokens a second.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Tokens {
+    pub generated: f64,
+    /// A prompt's cached tokens are not computed, and do not count.
+    pub prompt: f64,
+}
+
+impl Tokens {
+    pub fn times(self, factor: f64) -> Self {
+        Self {
+            generated: self.generated * factor,
+            prompt: self.prompt * factor,
+        }
+    }
+}
+
+impl std::ops::AddAssign for Tokens {
+    fn add_assign(&mut self, other: Self) {
+        self.generated += other.generated;
+        self.prompt += other.prompt;
     }
 }
 
@@ -63,6 +131,12 @@ pub struct TraceTotals {
     /// Only the default probe counts every step.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub counted: Option<CountedSteps>,
+    /// This holds only the steps whose phase is known.
+    #[serde(default)]
+    pub by_phase: BTreeMap<Phase, PhaseTotals>,
+    /// This is the sum over the processes that run now. Totals over time have none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tokens_per_second: Option<Tokens>,
 }
 
 /// This struct counts every step that ran, timed or not.
@@ -78,6 +152,9 @@ pub struct CountedSteps {
     /// These are the passes of at most 512 rows that follow one of the same kind.
     pub decode_steps: u64,
     pub decode_rows: u64,
+    /// These are known for an engine whose launches tell each step's requests.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tokens: Option<Tokens>,
 }
 
 impl CountedSteps {
@@ -87,6 +164,9 @@ impl CountedSteps {
         add(&mut self.rows, other.rows);
         add(&mut self.decode_steps, other.decode_steps);
         add(&mut self.decode_rows, other.decode_rows);
+        if let Some(tokens) = other.tokens {
+            *self.tokens.get_or_insert_default() += tokens;
+        }
         for (&class, &steps) in &other.by_rows {
             add(self.by_rows.entry(class).or_default(), steps);
         }
@@ -112,6 +192,34 @@ impl TraceTotals {
             add(&mut self.decode_steps, count);
             add(&mut self.decode_rows, count.saturating_mul(rows.into()));
         }
+    }
+
+    /// Adds the rows of so many `steps` of a phase, which together take `seconds`.
+    pub(super) fn add_rows(
+        &mut self,
+        phase: Phase,
+        rows: f64,
+        real_rows: Option<f64>,
+        steps: f64,
+        seconds: f64,
+    ) {
+        let of_phase = self.by_phase.entry(phase).or_default();
+        of_phase.rows += Mean::of(rows, steps);
+        if let Some(real_rows) = real_rows {
+            of_phase.real_rows += Mean::of(real_rows, steps);
+            for views in [&mut of_phase.all.views, &mut self.all.views] {
+                views.add(View::GraphPadding, 1.0 - real_rows / rows, seconds);
+            }
+        }
+    }
+
+    /// Returns the mean time of a step, whatever its phase. Time without steps has no part in it.
+    pub fn step_seconds(&self) -> Option<f64> {
+        let mut all = Mean::default();
+        self.by_phase
+            .values()
+            .for_each(|phase| all += phase.step_seconds);
+        all.value()
     }
 
     /// Adds a sequence of passes, by their rows, `times` over.
@@ -144,6 +252,9 @@ impl TraceTotals {
         for (&class, steps) in &other.steps {
             *self.steps.entry(class).or_default() += steps;
         }
+        for (&phase, totals) in &other.by_phase {
+            self.by_phase.entry(phase).or_default().merge(totals);
+        }
         self.step_rows += other.step_rows;
         self.decode_steps += other.decode_steps;
         self.decode_rows += other.decode_rows;
@@ -163,11 +274,20 @@ impl TraceTotals {
         const MAX_COUNTED: u64 = 1 << 40;
         const MAX_SECONDS: f64 = 86_400.0;
         let counted = self.counted.as_ref().map_or(0, |counted| {
-            counted.launches.max(counted.steps).max(counted.rows)
+            let tokens = counted.tokens.unwrap_or_default();
+            counted
+                .launches
+                .max(counted.steps)
+                .max(counted.rows)
+                .max(tokens.generated as u64)
         });
         self.all.issued_operations.max(self.all.operand_bytes) <= MAX_OPERATIONS * self.all.seconds
             && self.all.seconds <= MAX_CONCURRENT_KERNELS * self.sampled_seconds
             && self.all.seconds <= MAX_SECONDS
+            && self
+                .by_phase
+                .values()
+                .all(|phase| phase.seconds <= MAX_SECONDS)
             && self.step_rows <= MAX_ROWS
             && counted.max(self.all.launches) <= MAX_COUNTED
     }

@@ -6,7 +6,7 @@ use std::fmt::Display;
 use strum::IntoEnumIterator;
 
 use super::views::{Scope, ratio};
-use super::{Families, Labels};
+use super::{Families, Labels, phases};
 use crate::kernel::RowClass;
 use crate::snapshot::{Device, PodUse};
 use crate::view::description::Breakdown;
@@ -42,6 +42,16 @@ type Groups<K> = BTreeMap<K, KernelTotals>;
 pub fn device(out: &mut Families, labels: &Labels, device: &Device) {
     if let Some(totals) = &device.trace_totals {
         all(out, labels, totals);
+        phases::counters(out, "", labels, totals);
+        for (&phase, of_phase) in &totals.by_phase {
+            phases::work(out, labels, phase, of_phase);
+        }
+        // An alert follows each role's fill, since their shares of the time move with the load.
+        for (role, of_role) in &totals.by_role {
+            if let Some(fill) = of_role.views.mean(View::FragmentFill) {
+                ratio(View::FragmentFill).counters(out, ROLE, &labels.with("role", role), fill);
+            }
+        }
         let now = device.trace.as_ref();
         breakdown(
             out,
@@ -67,6 +77,9 @@ pub fn device(out: &mut Families, labels: &Labels, device: &Device) {
             &totals.by_rows,
             now.map(|trace| &trace.by_rows),
         );
+    }
+    for (&phase, report) in &device.phases {
+        phases::gauges(out, labels, phase, report);
     }
     for (role, views) in &device.role_counters {
         for (&view, &value) in views {
@@ -103,17 +116,17 @@ fn all(out: &mut Families, labels: &Labels, totals: &TraceTotals) {
         ),
         (
             "hopper_tensor_useful_operations_total",
-            "Computed from shapes: 2*M*N*K of the traced GEMMs that have a fill.",
+            "Computed from shapes: 2*M*N*K of the traced GEMMs that have a fill, and the like for attention.",
             all.useful_operations,
         ),
         (
             "hopper_tensor_issued_operations_total",
-            "Computed from shapes and tiles: what those GEMMs issue to the tensor cores.",
+            "Computed from shapes and tiles: what those kernels issue to the tensor cores.",
             all.issued_operations,
         ),
         (
             "hopper_gemm_operand_bytes_total",
-            "Computed from shapes: the operands and results of the traced GEMMs that have a fill.",
+            "Computed from shapes: the operands and results of those kernels.",
             all.operand_bytes,
         ),
         (
@@ -240,6 +253,7 @@ fn pod(out: &mut Families, labels: &Labels, holder: &PodUse) {
         return;
     };
     seconds(out, POD, &labels, &totals.all);
+    phases::counters(out, POD.prefix, &labels, totals);
     for (name, help, value) in [
         (
             "hopper_pod_sampled_seconds_total",

@@ -5,6 +5,7 @@ mod families;
 mod fields;
 mod kernels;
 mod nri;
+mod phases;
 mod range;
 mod status;
 mod views;

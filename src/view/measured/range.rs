@@ -6,9 +6,8 @@ use std::collections::BTreeMap;
 use hopper_protocol::{DataType, RangeWindow, TraceWindow};
 
 use super::device::share;
-use crate::kernel::Role;
 use crate::sample::range::{BLOCKS, OPERATIONS, RESIDENT_WARPS, STALL_PASSES, stall_counter};
-use crate::view::{Mean, View, of_trace};
+use crate::view::{Mean, of_trace};
 
 #[doc(hidden)]
 pub use crate::sample::range::sets;
@@ -86,14 +85,7 @@ pub fn of_range(window: &RangeWindow) -> RangeViews {
 
 fn work(trace: &TraceWindow, executed: f64, counted_blocks: f64) -> Option<Work> {
     let totals = of_trace(trace).totals;
-    let known = totals.all.views.mean(View::FragmentFill)?.denominator;
-    let attention = totals
-        .by_role
-        .get(&Role::Attention)
-        .map_or(0.0, |role| role.seconds);
-    if known < (1.0 - MAX_UNKNOWN_SHARE) * (totals.all.gemm_seconds + attention)
-        || counted_blocks == 0.0
-    {
+    if totals.all.operations_known()? < 1.0 - MAX_UNKNOWN_SHARE || counted_blocks == 0.0 {
         return None;
     }
     // The trace and the range do not start and end on the same kernel. Both count blocks, which

@@ -211,7 +211,7 @@ views! {
         formula: PerKernel(|kernel| kernel.fragment_fill()),
         metric: Metric::new(
             "fragment_fill",
-            "Computed from shapes and tiles: useful multiply-adds over those issued to the tensor cores.",
+            "Computed from shapes and tiles: useful multiply-adds over those issued to the tensor cores, in GEMMs, experts and attention.",
         ),
         breakdown: Breakdown::KernelsAndPods,
         panel: Model { section: Section::FragmentFill, line: 1, label: "With the kernel's tile" },
@@ -264,6 +264,33 @@ views! {
         metric: Metric::new("l2_hit", "Measured: the L2 sector hit rate."),
         breakdown: Breakdown::None,
         panel: Measured { section: Section::L2Fit, line: 2, label: "Hit rate", source: "counters" },
+    }
+    TensorFillKnown {
+        formula: PerKernel(|kernel| kernel.tensor_fill_known()),
+        metric: Metric::new(
+            "tensor_fill_known",
+            "Computed from launches: the share of tensor-kernel time, attention's included, that has a known fill.",
+        ),
+        breakdown: Breakdown::None,
+        panel: Hidden,
+    }
+    TokenFill {
+        formula: Derived,
+        metric: Metric::new(
+            "token_fill",
+            "Computed from shapes and tiles: the fill if the rows that pad a graph count as waste.",
+        ),
+        breakdown: Breakdown::None,
+        panel: Hidden,
+    }
+    GraphPadding {
+        formula: Derived,
+        metric: Metric::new(
+            "graph_padding",
+            "Computed from launches: the share of a step's rows that hold no token, weighted by step time.",
+        ),
+        breakdown: Breakdown::None,
+        panel: Hidden,
     }
     RoleKnown {
         formula: Derived,

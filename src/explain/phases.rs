@@ -1,0 +1,62 @@
+//! This module holds the table of phases that the terminal and the status page both show.
+
+use super::content::{UNKNOWN, duration, share};
+use crate::kernel::Role;
+use crate::snapshot::{Device, PhaseReport};
+use crate::view::View;
+use strum::IntoEnumIterator;
+
+/// Returns a heading row with the phases, and then a row for each figure that one of them has.
+/// A star marks what is computed from a model.
+pub fn table(device: &Device) -> Vec<Vec<String>> {
+    let heading = device.phases.keys().map(ToString::to_string);
+    let mut rows = vec![[String::new()].into_iter().chain(heading).collect()];
+    let mut add = |label: &str, cell: &dyn Fn(&PhaseReport) -> String| {
+        let cells: Vec<_> = device.phases.values().map(cell).collect();
+        if cells.iter().any(|cell| cell != UNKNOWN) {
+            rows.push([label.into()].into_iter().chain(cells).collect());
+        }
+    };
+    let count = |value: Option<f64>| value.map_or(UNKNOWN.into(), |value| format!("{value:.1}"));
+    let tera =
+        |value: Option<f64>| value.map_or(UNKNOWN.into(), |value| format!("{:.2}", value / 1e12));
+    add("Verdict*", &|phase| {
+        phase
+            .verdict
+            .as_ref()
+            .map_or(UNKNOWN, |verdict| verdict.state.title())
+            .into()
+    });
+    add("Share of the time", &|phase| share(phase.share));
+    add("Step time", &|phase| duration(phase.step_seconds));
+    add("Rows launched", &|phase| count(phase.rows));
+    add("Real rows", &|phase| count(phase.real_rows));
+    add("Experts touched", &|phase| count(phase.experts));
+    for (label, view) in [
+        ("Gaps", View::KernelGap),
+        ("Fill*", View::FragmentFill),
+        ("Fill for real tokens*", View::TokenFill),
+        ("Wave efficiency*", View::WaveEfficiency),
+    ] {
+        add(label, &|phase| share(phase.views.get(&view).copied()));
+    }
+    add("Useful TFLOP/s*", &|phase| tera(phase.flops_per_second));
+    add("  of the peak (MFU)*", &|phase| share(phase.mfu));
+    add("TB/s*", &|phase| tera(phase.bytes_per_second));
+    add("  of the peak (MBU)*", &|phase| share(phase.mbu));
+    for role in Role::iter() {
+        add(&format!("Time in {role}"), &|phase| {
+            duration(phase.roles.get(&role).and_then(|role| role.step_seconds))
+        });
+    }
+    rows
+}
+
+/// Returns a sentence on the tokens that the device makes, where they are counted.
+pub fn tokens(device: &Device) -> Option<String> {
+    let rate = device.trace.as_ref()?.tokens_per_second?;
+    Some(format!(
+        "{:.0} tokens are generated a second, and {:.0} prompt tokens are computed.",
+        rate.generated, rate.prompt
+    ))
+}

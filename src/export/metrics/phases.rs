@@ -1,0 +1,147 @@
+//! This module serves decode and prefill apart, and the tokens that they make.
+
+use strum::IntoEnumIterator;
+
+use super::views::{Scope, ratio};
+use super::{Families, Labels};
+use crate::kernel::Phase;
+use crate::snapshot::PhaseReport;
+use crate::view::description::Breakdown;
+use crate::view::{Mean, PhaseTotals, TraceTotals, View};
+
+const PHASE: Scope = Scope {
+    prefix: "phase_",
+    help: " By phase.",
+};
+/// A phase has these views beside those that every breakdown has.
+const OWN_VIEWS: [View; 3] = [View::KernelGap, View::TokenFill, View::GraphPadding];
+
+/// Serves the counters that a device and a pod both have. `prefix` tells them apart.
+pub fn counters(out: &mut Families, prefix: &str, labels: &Labels, totals: &TraceTotals) {
+    let tokens = totals.counted.as_ref().and_then(|counted| counted.tokens);
+    for (name, help, value) in [
+        (
+            "generated",
+            "Computed from launches: one for each request of every step.",
+            tokens.map(|tokens| tokens.generated),
+        ),
+        (
+            "prompt",
+            "Computed from launches: the prompt tokens of every step, without those that were cached.",
+            tokens.map(|tokens| tokens.prompt),
+        ),
+    ] {
+        out.counter(
+            &format!("hopper_{prefix}{name}_tokens_total"),
+            help,
+            labels,
+            value,
+        );
+    }
+    for (phase, totals) in &totals.by_phase {
+        let labels = labels.with("phase", phase);
+        let help = "Measured: the traced time in steps of this phase, gaps included.";
+        out.counter(
+            &format!("hopper_{prefix}phase_seconds_total"),
+            help,
+            &labels,
+            totals.seconds,
+        );
+        for (name, what, mean) in [
+            ("step_seconds", "Measured: the time", totals.step_seconds),
+            (
+                "rows",
+                "Computed from launches: the launched rows",
+                totals.rows,
+            ),
+            (
+                "real_rows",
+                "Computed from launches: the rows with a token",
+                totals.real_rows,
+            ),
+        ] {
+            per_step(
+                out,
+                &format!("hopper_{prefix}phase_{name}"),
+                what,
+                &labels,
+                mean,
+            );
+        }
+    }
+}
+
+fn per_step(out: &mut Families, stem: &str, what: &str, labels: &Labels, mean: Mean) {
+    if mean.denominator > 0.0 {
+        let help = format_args!("{what} of traced steps, added up.");
+        out.counter(&format!("{stem}_total"), help, labels, mean.numerator);
+        let help = format_args!("Computed from launches: the steps that {stem}_total adds up.");
+        out.counter(
+            &format!("{stem}_steps_total"),
+            help,
+            labels,
+            mean.denominator,
+        );
+    }
+}
+
+/// A breakdown has one label at a time, so the phase of a role's time is in the name.
+pub fn work(out: &mut Families, labels: &Labels, phase: Phase, totals: &PhaseTotals) {
+    for (role, of_role) in &totals.by_role {
+        out.counter(
+            &format!("hopper_{phase}_role_kernel_seconds_total"),
+            format_args!("Measured: the time of traced kernels in {phase} steps. By layer role."),
+            &labels.with("role", role),
+            of_role.seconds,
+        );
+    }
+}
+
+pub fn gauges(out: &mut Families, labels: &Labels, phase: Phase, report: &PhaseReport) {
+    if let Some(verdict) = &report.verdict {
+        out.gauge(
+            &format!("hopper_{phase}_verdict"),
+            format_args!(
+                "Computed from the views and from shapes: 1 for what binds {phase} steps now."
+            ),
+            &labels.with("verdict", <&str>::from(verdict.state)),
+            1.0,
+        );
+    }
+    let labels = labels.with("phase", phase);
+    for view in View::iter()
+        .filter(|view| view.description().breakdown != Breakdown::None)
+        .chain(OWN_VIEWS)
+    {
+        ratio(view).gauge(out, PHASE, &labels, report.views.get(&view).copied());
+    }
+    for (name, help, value) in [
+        (
+            "hopper_phase_useful_operations_per_second",
+            "Computed from shapes: useful tensor operations in a second of this phase.",
+            report.flops_per_second,
+        ),
+        (
+            "hopper_phase_bytes_per_second",
+            "Computed from shapes: the bytes of their operands in a second of this phase.",
+            report.bytes_per_second,
+        ),
+        (
+            "hopper_phase_mfu_ratio",
+            "Computed from shapes: useful tensor operations over the card's peak for their type.",
+            report.mfu,
+        ),
+        (
+            "hopper_phase_mbu_ratio",
+            "Computed from shapes: the bytes of their operands over the card's peak DRAM bandwidth.",
+            report.mbu,
+        ),
+        (
+            "hopper_phase_experts_touched",
+            "Measured: the experts on this device with work in one layer of a step.",
+            report.experts,
+        ),
+    ] {
+        out.gauge(name, help, &labels, value);
+    }
+}

@@ -1,0 +1,68 @@
+//! A forward pass, and its phase.
+
+use std::ops::Range;
+
+use super::Phase;
+
+/// No engine decodes more requests at once by default.
+const MAX_REQUESTS: u32 = 1024;
+/// Engines pad a batch by fewer rows than this to reach the size of a graph.
+const MAX_PADDING: u32 = 16;
+
+/// This is the part of one forward pass that lies in a window.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Pass {
+    /// These are indexes into the window's launches.
+    pub launches: Range<usize>,
+    pub batch: Batch,
+    /// The pass starts in the window, and the next one does too.
+    pub is_whole: bool,
+}
+
+/// This is what is known of the batch of a pass.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Batch {
+    /// These are the rows launched, padding included.
+    pub rows: Option<u32>,
+    /// These are the rows of an output head that runs outside a graph: one a request, and one a draft token.
+    pub sampled_rows: Option<u32>,
+    pub launching: Option<Launching>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Launching {
+    Eager,
+    /// Attention runs eagerly, between graphs.
+    Piecewise,
+    /// Attention runs inside a graph, which engines do for decode alone.
+    Graph,
+}
+
+impl Batch {
+    /// A prompt's tokens are launched and, but for its last, not sampled.
+    pub fn phase(&self) -> Option<Phase> {
+        let is_prefill = match (self.launching?, self.rows, self.sampled_rows) {
+            (_, Some(rows), _) if rows > MAX_REQUESTS => true,
+            (Launching::Graph, _, _) => false,
+            (Launching::Eager, Some(rows), Some(sampled)) => rows > sampled,
+            (Launching::Piecewise, Some(rows), Some(sampled)) => {
+                rows.saturating_sub(sampled) >= MAX_PADDING
+            }
+            _ => return None,
+        };
+        Some(if is_prefill {
+            Phase::Prefill
+        } else {
+            Phase::Decode
+        })
+    }
+
+    /// Returns the rows that hold a token, where the launches alone tell them.
+    pub fn real_rows(&self, phase: Phase) -> Option<u32> {
+        match (self.launching?, phase) {
+            (Launching::Eager, _) => self.rows,
+            (_, Phase::Decode) => self.sampled_rows.filter(|&real| Some(real) <= self.rows),
+            (_, Phase::Prefill) => None,
+        }
+    }
+}
