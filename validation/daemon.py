@@ -17,6 +17,8 @@ from .fixture import LOOPBACK, ROOT, Fixture, wait_for
 
 # Windows come often, so that a check takes seconds.
 QUICK = {"interval": "1s", "probe.period": "3s", "counters.period": "15s"}
+# Reports come as often as they can, and nothing takes the counters.
+OFTEN = {"interval": "500ms", "probe.period": "600ms", "probe.window": "120ms", "counters.enabled": "false"}
 
 
 def default_seconds(setting: str) -> float:
@@ -89,6 +91,8 @@ class Daemon:
         self.address = wait_for("address", self.find_address)
 
     def find_address(self) -> str | None:
+        if self.process.poll() is not None:
+            raise RuntimeError(self.log.read_text())
         lines = [line for line in self.log.read_text().splitlines() if '"listening"' in line]
         return json.loads(lines[0])["address"] if lines else None
 

@@ -13,7 +13,7 @@ from functools import partial
 from itertools import chain
 
 from .checks import Checks, run
-from .engine import accuracy, slowdown
+from .engine import accuracy, scenes, slowdown
 from .engine.server import GROUPS, Server
 from .fixture import ROOT, Fixture
 
@@ -61,11 +61,15 @@ def experts(fixture: Fixture, checks: Checks) -> None:
         check_accuracy(fixture, checks, None, probe, cupti)
 
 
-def block(fixture: Fixture, checks: Checks, first: bool) -> None:
+def block(fixture: Fixture, checks: Checks, number: int) -> None:
+    first = number == 1
     with checks.section("a block"), started(fixture, DENSE, GROUPS, 1 if first else 0.6) as servers:
         slowdown.warm_up(list(chain(*servers)))
         for of_model in servers:
             slowdown.take_turns(fixture, of_model)
+        # These are plain restarts, for the rollout gate.
+        for _, _, probe, _ in servers if number <= 2 else []:
+            scenes.record_decode(fixture, probe, (9,), f"-block-{number}")
         for plain, _, probe, cupti in servers if first else []:
             check_accuracy(fixture, checks, plain, probe, cupti)
     for model in DENSE:
@@ -91,7 +95,7 @@ PARTS: dict[str, Callable[[Fixture, Checks], None]] = {
     "hooks": hook_cost,
     "compile": compile_models,
     "experts": experts,
-    **{f"block-{number}": partial(block, first=number == 1) for number in range(1, BLOCKS + 1)},
+    **{f"block-{number}": partial(block, number=number) for number in range(1, BLOCKS + 1)},
 }
 
 if __name__ == "__main__":

@@ -1,48 +1,73 @@
 """Checks the fill of attention and experts, roles, phases and tokens under real vLLM.
 
-`record` needs an H200, and writes recordings and counts to the output folder. `judge` reads that folder, and
+`count` and the parts that record need an H200, and write to the output folder. `judge` reads that folder, and
 needs no GPU.
 """
 
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 from .checks import Checks, run
-from .engine import counters, scenes
+from .engine import chat, counters, scenes
 from .engine.server import Server
 from .fixture import Fixture
 
-CHAT = ["llama", "llama-fp8", "llama-int4", "qwen-moe", "qwen-hybrid", "deepseek", "llama-eagle"]
+# Each model has the GiB of KV cache that the chat needs. A group fills the card.
+COMMON = {"llama": 3.75, "llama-fp8": 3.75, "llama-int4": 3.75, "qwen-moe": 2, "llama-eagle": 1.25}
+RARER = {"qwen-hybrid": 4, "deepseek": 0.5}
+# These are bad rollouts of the 4-bit model.
+ROLLOUTS = {"no-graphs": ["--enforce-eager"], "coarse-graphs": ["--cudagraph-capture-sizes", "1", "128"]}
 
 
-def record(fixture: Fixture, checks: Checks) -> None:
-    profiled, probed = (
-        [counters.Steps(fixture, model, nsight) for model in counters.STEPS] for nsight in (True, False)
-    )
-    servers = [Server(fixture, model, "probe", cache_gib=4, options=["--enable-mfu-metrics"]) for model in CHAT]
-    # Nsight Compute needs the counters to itself, so it goes before any daemon.
-    for steps in profiled:
+def count(fixture: Fixture, checks: Checks) -> None:
+    for steps in [counters.Steps(fixture, model, profiled=True) for model in counters.STEPS]:
         with checks.section(f"{steps.model}: under Nsight Compute"):
             steps.await_ready()
             steps.run()
-    for steps in probed:
-        with checks.section(f"{steps.model}: under the probe"):
-            steps.await_ready()
-            steps.record(fixture)
-    with ThreadPoolExecutor(len(servers)) as pool:
-        warmed = [pool.submit(scenes.warm_up, server) for server in servers]
-    for server, warm in zip(servers, warmed, strict=True):
-        with checks.section(f"{server.model}: chat"):
+
+
+def record(fixture: Fixture, checks: Checks, caches: dict[str, float]) -> None:
+    """Starts all processes at once, since starting takes most of the time."""
+    is_common = caches is COMMON
+    probed = [counters.Steps(fixture, model, profiled=False) for model in counters.STEPS if is_common]
+    servers = [Server(fixture, model, "probe", cache, ["--enable-mfu-metrics"]) for model, cache in caches.items()]
+    rollouts = [
+        Server(fixture, "llama-int4", "probe", 0.6, options, f"llama-int4-{name}")
+        for name, options in ROLLOUTS.items()
+        if is_common
+    ]
+    with ThreadPoolExecutor(len(servers + rollouts)) as pool:
+        warmed = {server: pool.submit(scenes.warm_up, server, server in servers) for server in servers + rollouts}
+        for steps in probed:
+            with checks.section(f"{steps.model}: under the probe"):
+                steps.await_ready()
+                steps.record(fixture)
+    for server, warm in warmed.items():
+        with checks.section(f"{server.name}: recording"):
             warm.result()
-            scenes.record_chat(fixture, server)
-            if server.model in CHAT[:4]:
-                scenes.record_decode(fixture, server)
+            if server in servers:
+                scenes.record_chat(fixture, server)
+            is_plain = server in servers and is_common and "eagle" not in server.model
+            scenes.record_decode(fixture, server, scenes.DECODE_ROWS if is_plain else (9,))
+        server.stop()
 
 
 def judge(fixture: Fixture, checks: Checks) -> None:
     for model in counters.STEPS:
         with checks.section(f"{model}: beside Nsight Compute"):
             counters.compare(fixture, checks, model)
+    for model in COMMON | RARER:
+        with checks.section(f"{model}: chat, beside the engine"):
+            chat.compare(fixture, checks, model)
 
+
+PARTS: dict[str, Callable[[Fixture, Checks], None]] = {
+    "count": count,
+    "record": partial(record, caches=COMMON),
+    "record-rarer": partial(record, caches=RARER),
+    "judge": judge,
+}
 
 if __name__ == "__main__":
-    run(__doc__, {"record": record, "judge": judge})
+    run(__doc__, PARTS)

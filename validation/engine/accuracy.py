@@ -1,6 +1,7 @@
 """The default probe beside the engine's own count, a plain server's tokens, and the CUPTI tracer."""
 
 import collections
+import contextlib
 import json
 import random
 import statistics
@@ -9,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ..checks import Checks, show
-from ..daemon import Daemon, FakeDaemon, events
+from ..daemon import OFTEN, Daemon, FakeDaemon, events
 from ..fixture import Fixture, wait_for
 from ..views import check_all_views
 from . import traffic
@@ -23,7 +24,6 @@ SCENES: dict[str, tuple[traffic.Traffic, float, str | None]] = {
     "prefill": (traffic.prefill, 1.5, "1025+"),
     "chat": (traffic.chat, 0, None),
 }
-OFTEN = {"interval": "500ms", "probe.period": "600ms", "probe.window": "120ms", "counters.enabled": "false"}
 COMPUTED = ["sm_coverage", "theoretical_occupancy", "fragment_fill", "fragment_fill_m64", "wave_efficiency", "l2_fit"]
 TOP_SHARE = 0.9
 WITHIN_MICROSECONDS = 1.5
@@ -34,9 +34,9 @@ Durations = dict[str, list[float]]
 
 def settled_count(daemon: Daemon, expected: float) -> float:
     """Returns the steps counted, once a report has come that was made after the traffic stopped."""
-    time.sleep(1.3)
-    if (daemon.scrape().get("counted_steps_total") or 0) < expected:
-        time.sleep(1)
+    time.sleep(1)
+    with contextlib.suppress(TimeoutError):
+        wait_for("last report", lambda: (daemon.scrape().get("counted_steps_total") or 0) >= expected, 2.5)
     return daemon.scrape().get("counted_steps_total") or 0
 
 
@@ -45,7 +45,9 @@ def record(fixture: Fixture, checks: Checks, server: Server, scene: str) -> tupl
     requests, seconds, _ = SCENES[scene]
     # The first requests compile kernels and fill the prefix cache.
     (traffic.mixed if scene == "chat" else requests)(server, 10_000)
-    with Daemon(fixture, server.socket, OFTEN, record=f"{server.model}-{scene}-{server.group}") as daemon:
+    # In chat a report needs many steps, so that most kinds lie between timed ones.
+    settings = OFTEN | ({"probe.period": "2s", "probe.window": "400ms"} if scene == "chat" else {})
+    with Daemon(fixture, server.socket, settings, record=f"{server.model}-{scene}-{server.group}") as daemon:
         wait_for("probe", lambda: daemon.scrape().get("source_up", source="probe"))
         before = server.steps()
         traffic.repeat(requests, server, seconds, first_seed=20_000)

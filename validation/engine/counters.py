@@ -6,6 +6,7 @@ The two cannot share a process, so each runs the same seeded steps in one of its
 import gzip
 import json
 import os
+import statistics
 import subprocess
 import sys
 import time
@@ -13,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from ..checks import Checks
-from ..daemon import Daemon, explain
+from ..daemon import OFTEN, Daemon, explain
 from ..fixture import Fixture, wait_for
 from ..nsight import OPTIONS, read_export
 from .models import MODELS, folder_of
@@ -24,9 +25,9 @@ STEPS = {
     **dict.fromkeys(("llama-fp8", "qwen-moe", "deepseek"), ("16x1002", "40x302", "700")),
     "qwen-block-fp8": ("16x2", "40x2"),
 }
+LAYERS = 2
 METRICS = ["sm__ops_path_tensor_src_bf16_dst_fp32.sum", "sm__ops_path_tensor_src_fp8.sum"]
 KERNELS = "regex:device_kernel|fused_moe_kernel|fp8_gemm"
-OFTEN = {"interval": "500ms", "probe.period": "600ms", "counters.enabled": "false"}
 
 
 class Steps:
@@ -40,7 +41,7 @@ class Steps:
         if profiled:
             export = str((fixture.out / f"{model}-steps.csv").resolve())
             wrapper = ["ncu", *OPTIONS, "--metrics", ",".join(METRICS), "-k", KERNELS, "--log-file", export]
-        script = [sys.executable, "-m", "validation.workloads.engine_steps", str(folder_of(model, layers=2))]
+        script = [sys.executable, "-m", "validation.workloads.engine_steps", str(folder_of(model, LAYERS))]
         own = {"HOPPER__PROBE__SOCKET": str(self.socket), "VLLM_ENABLE_V1_MULTIPROCESSING": "0"}
         with self.log.open("ab") as output:
             self.process = fixture.start(
@@ -106,12 +107,14 @@ def compare(fixture: Fixture, checks: Checks, model: str) -> None:
     counted = read_export(fixture.out / f"{model}-steps.csv")
     for index, step in enumerate(STEPS[model]):
         recording = one_step(fixture, fixture.out / f"{model}-steps.jsonl.gz", int(step.split("x")[0]))
-        families = explain(fixture, recording)["trace"]["by_family"]
+        top_kernels = explain(fixture, recording, "--kernels=20")["top_kernels"]
         for name, useful in useful_operations(model, step).items():
             kernels = [kernel for kernel in counted if name in kernel["Kernel Name"]]
             per_step = len(kernels) // len(STEPS[model])
             executed = sum(kernel[metric] for kernel in kernels[index * per_step :][:per_step] for metric in METRICS)
-            family = {"Fl": "flash_attention", "fu": "triton_moe", "fp": "deep_gemm"}[name[:2]]
-            totals = families[family]
-            fill = totals["useful_operations"] / totals["issued_operations"] if totals["issued_operations"] else None
-            checks.near(f"{step}: {family}", fill, 2 * useful / executed, 0.02 if "x" in step else 0.1)
+            # The kernels of one kind are weighted by their operations, as the count is.
+            ours = [kernel for kernel in top_kernels if name in kernel["name"]]
+            sizes = [(kernel["features"] or 1) * (kernel["depth"] or 1) * kernel["launches"] for kernel in ours]
+            fills = [kernel["fragment_fill"] for kernel in ours]
+            fill = statistics.harmonic_mean(fills, sizes) if ours and all(fills) else None
+            checks.near(f"{step}: {name}", fill, LAYERS * useful / executed, 0.02 if "x" in step else 0.1)
