@@ -13,3 +13,12 @@ pub fn bound_free_memory() {
         unsafe { nix::libc::mallopt(parameter, value) };
     }
 }
+
+/// By itself glibc gives back only the end of its heap, and one live block there keeps all below it.
+pub fn return_free_memory() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: `malloc_trim` takes an integer, locks the allocator, and touches only free blocks.
+    unsafe {
+        nix::libc::malloc_trim(0);
+    }
+}

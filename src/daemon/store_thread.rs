@@ -5,6 +5,7 @@ use std::time::Duration;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
 
+use super::allocator::return_free_memory;
 use super::taps::Taps;
 use super::tenant_queue::{self, Analyzed};
 use crate::export::Latest;
@@ -34,6 +35,7 @@ pub fn start(
         taps,
         latest: latest.clone(),
         last_at: 0.0,
+        heard_tenant: false,
     };
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_time()
@@ -54,6 +56,8 @@ struct StoreThread {
     taps: Taps,
     latest: Latest,
     last_at: f64,
+    /// A tenant has been heard from since the last snapshot.
+    heard_tenant: bool,
 }
 
 impl StoreThread {
@@ -64,6 +68,9 @@ impl StoreThread {
             wait = self
                 .publish()
                 .map_or(heartbeat, |expiry| expiry.min(heartbeat));
+            if std::mem::take(&mut self.heard_tenant) {
+                return_free_memory();
+            }
         }
         self.publish();
         tracing::info!("the recording has ended; its last state stays");
@@ -106,6 +113,7 @@ impl StoreThread {
             event: analyzed.event,
         };
         self.last_at = at;
+        self.heard_tenant = true;
         self.store.apply_analyzed(&sample, analyzed.analysis);
         self.taps.broadcast(sample);
         drop(analyzed.taken);

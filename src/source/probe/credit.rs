@@ -11,12 +11,12 @@ use std::time::{Duration, Instant};
 use super::peer::Tenant;
 
 /// A tenant earns this many seconds in each `probe.period`, within these shares of one core.
-const SECONDS_PER_PERIOD: f64 = 1.5;
-const MIN_RATE: f64 = 0.05;
+const SECONDS_PER_PERIOD: f64 = 3.0;
+const MIN_RATE: f64 = 0.1;
 const MAX_RATE: f64 = 0.25;
 /// A tenant starts with the first of these many seconds, and saves up to the second.
-const FIRST_CREDIT: f64 = 0.5;
-const MAX_CREDIT: f64 = 2.0;
+const FIRST_CREDIT: f64 = 1.5;
+const MAX_CREDIT: f64 = 4.0;
 /// All tenants together earn and save as much as this many.
 const TOTAL_SHARES: f64 = 3.0;
 
@@ -96,7 +96,7 @@ mod tests {
     const TICK: Duration = Duration::from_millis(100);
 
     /// Runs ten minutes, in each tick of which the tenants that `greedy` names connect, spend a tick
-    /// if they may, and hang up. Returns their share of a core. A pod that spends 0.5 s a period must
+    /// if they may, and hang up. Returns their share of a core. A pod that spends 1 s a period must
     /// never wait.
     fn share_of(greedy: impl Fn(u32) -> Vec<u32>) -> f64 {
         let start = Instant::now();
@@ -115,7 +115,7 @@ mod tests {
                 credits.disconnect(&tenant);
             }
             if tick % 300 == 0 {
-                for _rank in 0..5 {
+                for _tick in 0..10 {
                     assert_eq!(credits.bill(&honest, TICK, now), Duration::ZERO, "{tick}");
                 }
             }
@@ -127,13 +127,13 @@ mod tests {
     #[test]
     fn reconnecting_earns_nothing() {
         let share = share_of(|_| vec![1]);
-        assert!((0.049..0.052).contains(&share), "{share}");
+        assert!((0.099..0.104).contains(&share), "{share}");
     }
 
     #[test]
     fn many_tenants_or_ever_new_ones_get_the_total_and_starve_no_other() {
         for share in [share_of(|_| (0..30).collect()), share_of(|tick| vec![tick])] {
-            assert!((0.13..0.15).contains(&share), "{share}");
+            assert!((0.26..0.3).contains(&share), "{share}");
         }
     }
 }
