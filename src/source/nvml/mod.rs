@@ -60,6 +60,9 @@ fn supervise(context: &Context) {
                 });
             }
             if let Some(session) = &session {
+                if !wanted {
+                    *session.cannot_reopen() = None;
+                }
                 pool.round(session);
             }
         }

@@ -35,6 +35,7 @@ struct Holding {
     bytes: usize,
     stream: Arc<UnixStream>,
     evicted: bool,
+    wants_turn: bool,
 }
 
 /// A meter is one connection's use of the budgets. It bills the CPU time of the thread that has it.
@@ -71,6 +72,7 @@ impl Budgets {
             bytes: 0,
             stream,
             evicted: false,
+            wants_turn: false,
         };
         state.holdings.insert(id, holding);
         Meter {
@@ -126,6 +128,18 @@ impl State {
         }
     }
 
+    fn set_wants_turn(&mut self, id: u64, wants: bool) {
+        if let Some(held) = self.holdings.get_mut(&id) {
+            held.wants_turn = wants;
+        }
+    }
+
+    /// Of those that wait, the tenant with the most credit is next.
+    fn is_turn_of(&self, tenant: &Tenant) -> bool {
+        let mut waiting = self.holdings.values().filter(|held| held.wants_turn);
+        !self.turn_is_taken && !waiting.any(|held| self.credits.is_ahead(&held.tenant, tenant))
+    }
+
     fn add(&mut self, id: u64, bytes: isize) {
         if let Some(held) = self.holdings.get_mut(&id) {
             held.bytes = held.bytes.saturating_add_signed(bytes);
@@ -147,6 +161,19 @@ impl Meter {
         self.budgets.lock().holdings[&self.id].evicted
     }
 
+    /// Returns early when the connection is evicted, since another waits for its bytes.
+    pub fn sleep(&self, time: Duration) -> Result<(), Rejection> {
+        let end = Instant::now() + time;
+        let mut state = self.budgets.lock();
+        while !state.holdings[&self.id].evicted && Instant::now() < end {
+            state = self
+                .budgets
+                .wait(state, end.saturating_duration_since(Instant::now()));
+        }
+        drop(state);
+        self.wait_for_credit()
+    }
+
     /// Bills the time so far, and waits until the tenant has credit.
     pub fn wait_for_credit(&self) -> Result<(), Rejection> {
         self.wait_until(|_| true).map(drop)
@@ -154,7 +181,12 @@ impl Meter {
 
     /// Runs `work` when the tenant has credit and no other connection works.
     pub fn in_turn<T>(&self, work: impl FnOnce() -> T) -> Result<T, Rejection> {
-        self.wait_until(|state| !state.turn_is_taken)?.turn_is_taken = true;
+        self.budgets.lock().set_wants_turn(self.id, true);
+        let taken = self
+            .wait_until(|state| state.is_turn_of(&self.tenant))
+            .map(|mut state| state.turn_is_taken = true);
+        self.budgets.lock().set_wants_turn(self.id, false);
+        taken?;
         let _turn = Turn(self);
         Ok(work())
     }
@@ -276,6 +308,23 @@ mod tests {
     }
 
     #[test]
+    fn the_tenant_that_has_used_least_gets_the_next_turn() {
+        let budgets = Budgets::new(Duration::from_secs(30));
+        let [light, heavy] =
+            [(1, "light"), (2, "heavy")].map(|(id, pod)| connect(&budgets, id, pod).0);
+        let mut state = budgets.lock();
+        state
+            .credits
+            .bill(&heavy.tenant, Duration::from_secs(1), Instant::now());
+        assert!(state.is_turn_of(&heavy.tenant));
+        state.set_wants_turn(light.id, true);
+        state.set_wants_turn(heavy.id, true);
+        let turns = [&light, &heavy].map(|meter| state.is_turn_of(&meter.tenant));
+        drop(state);
+        assert_eq!(turns, [true, false]);
+    }
+
+    #[test]
     fn when_all_is_taken_the_tenant_that_holds_most_gives_way() {
         let budgets = Budgets::new(Duration::from_secs(30));
         let (holding, held) = mpsc::channel();
@@ -284,6 +333,7 @@ mod tests {
                 let (large, mut theirs) = connect(&budgets, 1, "large");
                 let _held = large.hold(50 * MIB).unwrap();
                 holding.send(()).unwrap();
+                assert!(large.sleep(Duration::from_secs(600)).is_err());
                 assert_eq!(theirs.read(&mut [0]).unwrap(), 0);
                 assert!(large.is_evicted());
             });

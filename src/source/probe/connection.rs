@@ -192,11 +192,11 @@ impl<'a> Connection<'a> {
             let own = named.filter(|(gpu, device)| {
                 !settings.probe.verify_peers || self.peer.uses(self.context, gpu, device)
             });
-            let wait = (settings.interval / 4).min(POLL_INTERVAL);
-            if own.is_some() || Instant::now() >= deadline || !self.context.gate.sleep(wait) {
+            if own.is_some() || Instant::now() >= deadline || !self.context.gate.is_open() {
                 return Ok(own.map(|(_, device)| device));
             }
-            self.meter.wait_for_credit()?;
+            self.meter
+                .sleep((settings.interval / 4).min(POLL_INTERVAL))?;
         }
     }
 }

@@ -70,6 +70,14 @@ impl Credits {
         Duration::from_secs_f64(own_wait.max(total_wait).max(0.0))
     }
 
+    /// One tenant has clearly more credit than the other. Waiting costs a little too, so without a
+    /// margin two equals would each give way to the other.
+    pub fn is_ahead(&self, one: &Tenant, other: &Tenant) -> bool {
+        const MARGIN: f64 = 0.1;
+        let credit = |tenant| self.accounts.get(tenant).map_or(0.0, |own| own.credit);
+        credit(one) > credit(other) + MARGIN
+    }
+
     fn earn(&mut self, now: Instant) {
         let seconds = now.saturating_duration_since(self.updated).as_secs_f64();
         self.updated = self.updated.max(now);

@@ -10,7 +10,7 @@ use crate::sample::Rejection;
 
 /// No list of the protocol may be longer than its launches.
 const MAX_ENTRIES: usize = MAX_LAUNCHES;
-/// A message that is at every limit has about 330,000.
+/// A message that is at every limit has about 400,000.
 const MAX_VALUES: usize = 1 << 19;
 
 pub fn check(line: &[u8]) -> Result<(), Rejection> {
