@@ -9,13 +9,12 @@ use hopper_exporter::daemon::{Live, Taps};
 use hopper_exporter::sample::{DeviceId, Event, Sender};
 use hopper_exporter::settings::Settings;
 use hopper_protocol::{
-    Kernel, Launch, MAX_KERNELS, MAX_LAUNCHES, MAX_MESSAGE_BYTES, Message, StepKind, StepReport,
-    TraceWindow, encode,
+    Kernel, Launch, MAX_KERNELS, MAX_LAUNCHES, MAX_MESSAGE_BYTES, Message, TraceWindow, encode,
 };
 use standin_nvml::{Scenario, uuid};
 
 use crate::fixture::{Fixture, on_gpu, short_window};
-use crate::tenant::{DONE, Process, Tenant, await_rejections, trace};
+use crate::tenant::{DONE, Process, Tenant, as_report, await_rejections, trace};
 
 const MAX_MEMORY_MIB: u64 = 256;
 const LAUNCHES: &str = "hopper_kernel_launches_total";
@@ -40,21 +39,6 @@ fn large_window(launches: usize) -> TraceWindow {
         kernels: (1..=MAX_KERNELS as u32).map(kernel).collect(),
         launches: (0..launches).map(launch).collect(),
         ..real
-    }
-}
-
-fn as_report(window: TraceWindow) -> StepReport {
-    StepReport {
-        uuid: window.uuid,
-        limits: window.limits,
-        end_ns: 0,
-        kernels: window.kernels,
-        kinds: vec![StepKind {
-            count: 100,
-            timed: vec![window.launches],
-            ..StepKind::default()
-        }],
-        problem: None,
     }
 }
 

@@ -7,7 +7,7 @@ use std::os::unix::net::UnixStream;
 use std::process::{Child, Command};
 
 use harness::{Daemon, compile, eventually};
-use hopper_protocol::{Message, TraceWindow, encode};
+use hopper_protocol::{Message, StepKind, StepReport, TraceWindow, encode};
 use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, recvmsg};
 
 use crate::fixture::{Fixture, in_repository, short_window};
@@ -115,4 +115,20 @@ pub fn await_rejections(daemon: &Daemon, reason: &str, count: f64) {
             &[("source", "probe"), ("reason", reason)],
         ) == Some(count)
     });
+}
+
+/// Makes a report of a hundred steps, of which the window is the timed one.
+pub fn as_report(window: TraceWindow) -> StepReport {
+    StepReport {
+        uuid: window.uuid,
+        limits: window.limits,
+        end_ns: 0,
+        kernels: window.kernels,
+        kinds: vec![StepKind {
+            count: 100,
+            timed: vec![window.launches],
+            ..StepKind::default()
+        }],
+        problem: None,
+    }
 }

@@ -8,7 +8,7 @@ use hopper_protocol::{
 use standin_nvml::{Scenario, mig_uuid, uuid};
 
 use crate::fixture::{Fixture, on_gpu, short_window};
-use crate::tenant::{Tenant, await_rejections, trace};
+use crate::tenant::{Tenant, as_report, await_rejections, trace};
 
 const FILL: &str = "hopper_fragment_fill_ratio";
 
@@ -190,19 +190,8 @@ fn a_step_report_has_limits_too() {
     let fixture = fixture();
     let daemon = start(&fixture);
     let report = |change: fn(&mut StepReport)| {
-        let window = short_window(1);
-        let mut report = StepReport {
-            uuid: uuid(0)[4..].into(),
-            limits: window.limits,
-            end_ns: 0,
-            kernels: window.kernels,
-            kinds: vec![StepKind {
-                count: 100,
-                timed: vec![window.launches],
-                ..StepKind::default()
-            }],
-            problem: None,
-        };
+        let mut report = as_report(short_window(1));
+        report.uuid = uuid(0)[4..].into();
         change(&mut report);
         encode(&Message::Steps(report)).unwrap()
     };

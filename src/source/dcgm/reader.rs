@@ -23,7 +23,8 @@ pub struct Reader<'a> {
     api: Option<Api>,
     connection: Option<Connection>,
     backoff: Backoff,
-    /// A GPU is down, has had an XID or has lost its profiling values. An embedded engine looks at the GPUs only when it starts.
+    /// A GPU is down, has had an XID or has lost its profiling values. An embedded engine looks at
+    /// the GPUs only when it starts.
     wants_reconnection: bool,
     freshness: Freshness,
     xids: Xids,
