@@ -132,7 +132,7 @@ fn last_xid(device: &Device) -> Option<u64> {
 }
 
 /// Returns dcgm-exporter's `err_msg` values for the XIDs that data-center GPUs commonly raise.
-fn xid_name(code: u64) -> &'static str {
+pub(super) fn xid_name(code: u64) -> &'static str {
     match code {
         0 => "No Error",
         13 => "Graphics Engine Exception",
