@@ -3,17 +3,21 @@
 use std::io::{ErrorKind, IsTerminal, Write};
 use std::time::Duration;
 
-use anyhow::{Context, anyhow, ensure};
+use anyhow::{Context, anyhow, bail, ensure};
 
 use crate::explain::compare::Comparison;
 use crate::explain::content::printable;
+use crate::explain::gate::Outcome;
 use crate::explain::origin::{Credentials, Origin};
 use crate::explain::screen::Screen;
-use crate::explain::{json, select, text};
+use crate::explain::{json, select, text, what_if};
 use crate::settings::{Log, LogFormat, LogLevel, parse_duration};
 use crate::snapshot::Snapshot;
+use crate::verdict::Change;
 
 const CLEAR: &str = "\x1b[H\x1b[2J";
+/// The gate ends the process with this when steps are slower.
+const SLOWER_STATUS: i32 = 3;
 const MAX_ERROR_CHARS: usize = 1000;
 
 #[derive(Debug, clap::Args)]
@@ -27,6 +31,15 @@ pub struct Args {
     /// Show this GPU in full: an index, index/instance, a UUID, or `all`
     #[arg(long)]
     gpu: Option<String>,
+    /// Compare --gpu of the first with this GPU of the second
+    #[arg(long, value_name = "GPU", requires = "after")]
+    after_gpu: Option<String>,
+    /// Exit with 3 if a phase's step is slower by more than this, such as 5%, and with 1 if that cannot be told
+    #[arg(long, value_name = "PERCENT", value_parser = percentage, requires = "after")]
+    max_slowdown: Option<f64>,
+    /// Predict the decode step after a change: rows=64, weights=fp8 or gpu=h200. Several combine
+    #[arg(long, value_name = "CHANGE", conflicts_with = "after")]
+    what_if: Vec<String>,
     /// How many of the top kernels to list
     #[arg(long, value_name = "N", default_value_t = 8)]
     kernels: usize,
@@ -52,6 +65,18 @@ fn interval(text: &str) -> anyhow::Result<Duration> {
     Ok(interval)
 }
 
+/// A bare number could be meant as a share or as a percentage, so the sign is needed.
+fn percentage(text: &str) -> anyhow::Result<f64> {
+    let number = text
+        .trim()
+        .strip_suffix('%')
+        .and_then(|number| number.trim().parse().ok());
+    let number: f64 = number
+        .filter(|number| (0.0..=1e6).contains(number))
+        .context("it must be a percentage, such as 5%")?;
+    Ok(number / 100.0)
+}
+
 pub fn run(args: Args) -> anyhow::Result<()> {
     // The reader of a recording warns through the log.
     crate::daemon::start_logging(&Log {
@@ -70,10 +95,10 @@ impl Args {
     fn explain(&self) -> anyhow::Result<()> {
         let origin = Origin::new(&self.source, &self.credentials)?;
         let text = match &self.after {
-            Some(after) => self.compare(
-                &origin.snapshot()?,
-                &Origin::new(after, &self.credentials)?.snapshot()?,
-            )?,
+            Some(after) => {
+                let after = Origin::new(after, &self.credentials)?;
+                return self.compare(&origin.snapshot()?, &after.snapshot()?);
+            }
             None if self.watch => return self.follow(&origin),
             None => self.render(&origin.snapshot()?)?,
         };
@@ -106,11 +131,15 @@ impl Args {
 
     fn render(&self, snapshot: &Snapshot) -> anyhow::Result<String> {
         let devices = select::named(snapshot, self.gpu.as_deref().unwrap_or("all"))?;
+        let change = self.change()?;
         if self.json {
-            return Ok(json::encode(
-                &json::of(snapshot, &devices, self.kernels),
-                self.watch,
-            )?);
+            let mut value = json::of(snapshot, &devices, self.kernels);
+            for (index, device) in devices.iter().enumerate() {
+                change.inspect(|&change| {
+                    value["gpus"][index]["what_if"] = what_if::json(device, change)
+                });
+            }
+            return Ok(json::encode(&value, self.watch)?);
         }
         let mut screen = self.screen();
         text::write(
@@ -119,22 +148,44 @@ impl Args {
             self.gpu.as_ref().map(|_| &devices[..]),
             self.kernels,
         );
+        for device in devices {
+            change.inspect(|&change| what_if::write(&mut screen, device, change));
+        }
         Ok(screen.finish())
     }
 
-    fn compare(&self, before: &Snapshot, after: &Snapshot) -> anyhow::Result<String> {
+    fn change(&self) -> anyhow::Result<Option<Change>> {
+        let change = (!self.what_if.is_empty()).then(|| self.what_if.join(",").parse());
+        change
+            .transpose()
+            .map_err(|reason| anyhow!("--what-if: {reason}"))
+    }
+
+    fn compare(&self, before: &Snapshot, after: &Snapshot) -> anyhow::Result<()> {
         let wanted = self.gpu.as_deref().unwrap_or("all");
-        let comparison = Comparison::of(
+        let comparison = Comparison::with_gate(
             &select::named(before, wanted)?,
-            &select::named(after, wanted)?,
+            &select::named(after, self.after_gpu.as_deref().unwrap_or(wanted))?,
+            self.max_slowdown,
         );
         ensure!(!comparison.gpus.is_empty(), "the two have no GPU in common");
         if self.json {
-            return Ok(json::encode(&comparison, false)?);
+            print(&json::encode(&comparison, false)?)?;
+        } else {
+            let mut screen = self.screen();
+            comparison.write(&mut screen);
+            print(&screen.finish())?;
         }
-        let mut screen = self.screen();
-        comparison.write(&mut screen);
-        Ok(screen.finish())
+        match comparison.outcome() {
+            Some((Outcome::Slower, _)) => {
+                crate::daemon::flush_log();
+                std::process::exit(SLOWER_STATUS)
+            }
+            Some((Outcome::CannotTell, reason)) => {
+                bail!("the gate cannot tell: {}", reason.unwrap_or_default())
+            }
+            _ => Ok(()),
+        }
     }
 
     fn is_styled(&self) -> bool {

@@ -7,6 +7,7 @@ use strum::IntoEnumIterator;
 
 use super::catalog::GROUPS;
 use super::content::{self, UNKNOWN, key, printable};
+use super::gate::{Gate, Outcome};
 use super::screen::{Screen, WIDTH};
 use super::text::{MODEL_NOTE, cells, star};
 use crate::kernel::Role;
@@ -35,6 +36,10 @@ pub struct Pair {
     changes: Vec<Change>,
     /// These are top kernels that the other side's top kernels lack.
     distinct_kernels: Sides<Vec<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    gate: Option<Gate>,
+    #[serde(skip)]
+    is_working: bool,
 }
 
 #[derive(Clone, Copy, Serialize)]
@@ -73,6 +78,11 @@ enum Unit {
 impl Comparison {
     /// Devices pair by index and instance. A lone device on each side pairs whatever its index.
     pub fn of(before: &[&Device], after: &[&Device]) -> Self {
+        Self::with_gate(before, after, None)
+    }
+
+    /// With a `max_slowdown`, each pair goes through the rollout gate too.
+    pub fn with_gate(before: &[&Device], after: &[&Device], max_slowdown: Option<f64>) -> Self {
         let lone = before.len() == 1 && after.len() == 1;
         let places = |side: &[&Device]| -> BTreeMap<String, usize> {
             // Of two devices with one key, the first stands.
@@ -98,16 +108,30 @@ impl Comparison {
                 .collect()
         };
         let pair = |&before: &&Device| {
-            Some(Pair::of(Sides {
-                before,
-                after: after[partner(before, &places_after)?],
-            }))
+            Some(Pair::of(
+                Sides {
+                    before,
+                    after: after[partner(before, &places_after)?],
+                },
+                max_slowdown,
+            ))
         };
         Self {
             gpus: before.iter().filter_map(pair).collect(),
             only_before: alone(before, &places_after),
             only_after: alone(after, &places_before),
         }
+    }
+
+    /// Returns the worst outcome, with its reason. A GPU with no steps on either side does not count,
+    /// unless all are so.
+    pub fn outcome(&self) -> Option<(Outcome, Option<&str>)> {
+        let gates = self
+            .gpus
+            .iter()
+            .filter_map(|pair| Some((pair.is_working, pair.gate.as_ref()?)));
+        let (_, worst) = gates.max_by_key(|&(is_working, gate)| (is_working, gate.outcome))?;
+        Some((worst.outcome, worst.reason.as_deref()))
     }
 
     pub fn write(&self, screen: &mut Screen) {
@@ -187,7 +211,7 @@ fn changes(devices: Sides<&Device>) -> Vec<Change> {
 }
 
 impl Pair {
-    fn of(devices: Sides<&Device>) -> Self {
+    fn of(devices: Sides<&Device>, max_slowdown: Option<f64>) -> Self {
         let rows = devices.map(rows_per_step);
         let names = devices.map(|device| -> BTreeSet<_> {
             device
@@ -205,6 +229,8 @@ impl Pair {
                 .zip(rows.after)
                 .map(|(one, other)| one.max(other) <= SIMILAR_LOAD * one.min(other)),
             changes: changes(devices),
+            is_working: !(devices.before.phases.is_empty() && devices.after.phases.is_empty()),
+            gate: max_slowdown.map(|max| Gate::of(devices.before, devices.after, max)),
             distinct_kernels: Sides {
                 before: names.before.difference(&names.after).cloned().collect(),
                 after: names.after.difference(&names.before).cloned().collect(),
@@ -256,6 +282,7 @@ impl Pair {
                 screen.line(format!("  {}", printable(name, WIDTH - 2)));
             }
         }
+        self.gate.iter().for_each(|gate| gate.write(screen));
     }
 }
 

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::content;
 use crate::snapshot::{Device, Snapshot};
 use crate::terminal::escaped;
-use crate::verdict::waterfall;
+use crate::verdict::{advice, waterfall};
 
 pub fn of(snapshot: &Snapshot, devices: &[&Device], kernels: usize) -> Value {
     let describe = |device: &&Device| {
@@ -19,6 +19,7 @@ pub fn of(snapshot: &Snapshot, devices: &[&Device], kernels: usize) -> Value {
             "verdict": device.verdict,
             "waterfall": waterfall(device),
             "views": device.views,
+            "advice": advice(device),
             "phases": device.phases,
             "tokens_per_second": device.trace.as_ref().and_then(|trace| trace.tokens_per_second),
             "top_kernels": device.top_kernels.iter().take(kernels).collect::<Vec<_>>(),

@@ -4,9 +4,11 @@
 pub mod catalog;
 pub mod compare;
 pub mod content;
+pub mod gate;
 pub mod json;
 pub mod origin;
 pub mod phases;
 pub mod screen;
 pub mod select;
 pub mod text;
+pub mod what_if;

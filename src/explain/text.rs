@@ -5,7 +5,7 @@ use super::content::{self, key, printable, share};
 use super::screen::{Screen, bar};
 use super::select::first_of_interest;
 use crate::snapshot::{Device, Snapshot, Verdict};
-use crate::verdict::{Stage, percent, waterfall};
+use crate::verdict::{Stage, advice, percent, waterfall};
 use crate::view::View;
 
 const NAME_WIDTH: usize = 72;
@@ -36,6 +36,7 @@ pub fn write(screen: &mut Screen, snapshot: &Snapshot, chosen: Option<&[&Device]
     }
     for device in chosen.unwrap_or(&[first]) {
         verdict(screen, device, snapshot.paused);
+        engine_changes(screen, device);
         stages(screen, device);
         views(screen, device);
         phases(screen, device);
@@ -113,6 +114,17 @@ fn losses(screen: &mut Screen, verdict: &Verdict) {
         let lead = format!("  {:>5}  ", percent(loss.estimated_win));
         screen.paragraph(&lead, &format!("{}. {}", loss.cause.title(), loss.finding));
         screen.paragraph(&" ".repeat(lead.len()), &loss.remedy);
+    }
+}
+
+fn engine_changes(screen: &mut Screen, device: &Device) {
+    let all = advice(device);
+    if !all.is_empty() {
+        screen.heading("More tokens per GPU-second*");
+    }
+    for one in all {
+        let lead = format!("  {:>5}  ", format!("+{}", percent(one.estimated_win)));
+        screen.paragraph(&lead, &format!("{} In vLLM: {}", one.change, one.flag));
     }
 }
 

@@ -35,7 +35,10 @@ pub fn of(runs: &[Run]) -> Vec<Role> {
     linears::mark_attention_matmuls(runs, &mut roles);
     linears::mark_attention_by_place(runs, &mut roles);
     let linears = linears::of(runs, &roles);
-    if let [head, whole @ .., tail] = stretches(&linears, &roles).as_slice() {
+    let stretches = stretches(&linears, &roles);
+    if let [head, tail] = stretches.as_slice() {
+        label_one_layer(head, tail, &mut roles);
+    } else if let [head, whole @ .., tail] = stretches.as_slice() {
         let usual = Usual::of(whole);
         let mut by_weight = BTreeMap::new();
         for stretch in whole {
@@ -62,6 +65,25 @@ pub fn of(runs: &[Run]) -> Vec<Role> {
         roles[at] = roles[at - 1];
     }
     roles
+}
+
+/// A draft model's step has one attention. What follows it up to the sampler, and then what comes
+/// before it, make a whole stretch.
+fn label_one_layer(head: &Stretch, tail: &Stretch, roles: &mut [Role]) {
+    if tail.linears.last().is_some_and(|last| last.sampled) {
+        let linears = [tail.linears, head.linears].concat();
+        let stretch = Stretch {
+            linears: &linears,
+            before_experts: tail.before_experts,
+        };
+        let usual = Usual {
+            length: linears.len() - 1,
+            weights: Vec::new(),
+        };
+        for (linear, role) in linears.iter().zip(label(&stretch, &usual)) {
+            roles[linear.at] = role;
+        }
+    }
 }
 
 fn role_by_name(work: Work) -> Role {

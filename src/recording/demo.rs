@@ -13,8 +13,11 @@ macro_rules! clips {
     ($($name:literal),*) => { [$(($name, include_bytes!(concat!("../../recordings/", $name, ".jsonl.gz")))),*] };
 }
 
-const CLIPS: [(&str, &[u8]); 5] =
-    clips!["decode-9", "decode-1", "decode-8", "decode-32", "prefill"];
+const CLIPS: [(&str, &[u8]); 3] = clips![
+    "vllm-llama-chat",
+    "vllm-qwen-moe-chat",
+    "vllm-llama-fp8-chat"
+];
 /// A clip is a few seconds long. It repeats for this long, to last over several scrapes.
 const CLIP_SECONDS: f64 = 60.0;
 

@@ -6,7 +6,7 @@ use crate::snapshot::State;
 /// This threshold leaves room for an engine's health checks.
 const IDLE: f64 = 0.02;
 /// This is the share of time from which gaps or collectives are the first thing to fix.
-const DOMINANT: f64 = 0.3;
+pub const DOMINANT: f64 = 0.3;
 /// This is the share of its peak, while kernels run, from which DRAM or the tensor cores count as
 /// loaded.
 const LOADED: f64 = 0.25;

@@ -1,6 +1,7 @@
 //! This module computes the few numbers that a verdict rests on, from whichever sources are there.
 
-use crate::kernel::{Family, Role};
+use super::change::Weights;
+use crate::kernel::{Family, Phase, Role};
 use crate::sample::Field;
 use crate::snapshot::Device;
 use crate::view::{TraceTotals, View};
@@ -30,6 +31,9 @@ pub struct Facts {
     /// This is the time in norms and elementwise kernels.
     pub glue: Option<f64>,
     pub rows_per_step: Option<f64>,
+    pub weights: Option<Weights>,
+    /// Most decode steps launch graphs.
+    pub uses_graphs: Option<bool>,
     pub nvlink_bytes_per_second: Option<f64>,
     /// This is the SM clock over its maximum.
     pub clock: Option<f64>,
@@ -77,6 +81,10 @@ impl Facts {
                     .sum()
             }),
             rows_per_step: trace.and_then(TraceTotals::rows_per_step),
+            weights: trace.and_then(Weights::of),
+            uses_graphs: trace.and_then(|trace| {
+                Some(trace.by_phase.get(&Phase::Decode)?.in_graphs.value()? >= 0.5)
+            }),
             nvlink_bytes_per_second: field(Field::NvlinkTransmit),
             clock: field(Field::SmClock).and_then(|clock| ratio(clock, field(Field::MaxSmClock)?)),
             power_capped: throttled(Field::ThrottlePowerCap),

@@ -2,6 +2,7 @@
 //! fix made alone.
 
 use super::binding::{Binding, THROTTLING};
+use super::change::Weights;
 use super::facts::Facts;
 use super::text::percent;
 use crate::snapshot::{Cause, Loss, State};
@@ -64,7 +65,17 @@ impl Step<'_> {
 
     fn gaps(&self) -> Option<Loss> {
         let gap = self.facts.gap()?;
-        let remedy = "Use CUDA graphs if they are off, and overlap scheduling and sampling with the GPU's work.";
+        let remedy = match self.facts.uses_graphs {
+            Some(true) => {
+                "Overlap scheduling and sampling with the GPU's work, or give the engine a faster CPU."
+            }
+            Some(false) => {
+                "Use CUDA graphs, and overlap scheduling and sampling with the GPU's work."
+            }
+            None => {
+                "Use CUDA graphs if they are off, and overlap scheduling and sampling with the GPU's work."
+            }
+        };
         loss(
             Cause::Gaps,
             gap,
@@ -126,7 +137,15 @@ impl Step<'_> {
         let tensor = self.facts.tensor?;
         let win = (dram / REACHABLE_PEAK_SHARE / 2.0).min(self.headroom(Some(tensor)));
         let finding = format!("DRAM runs at {} of its peak.", percent(dram));
-        let remedy = "Halve the bytes: quantize the weights and the KV cache (BF16 to FP8, or FP8 to 4 bits).";
+        let remedy = match self.facts.weights {
+            Some(Weights::Int4) => return None,
+            Some(Weights::Fp8) => {
+                "Halve the bytes: serve 4-bit weights, and keep the KV cache in FP8."
+            }
+            _ => {
+                "Halve the bytes: quantize the weights and the KV cache (BF16 to FP8, or FP8 to 4 bits)."
+            }
+        };
         self.kernel_loss(Cause::Bytes, win, finding, remedy)
             .filter(|_| dram >= tensor)
     }
@@ -137,7 +156,7 @@ impl Step<'_> {
         let finding = format!("The tensor cores are busy {} of the time.", percent(tensor));
         let remedy = "If the GEMMs are BF16 or FP16, run them in FP8, at twice the rate. Cache shared prefixes.";
         self.kernel_loss(Cause::Precision, tensor / 2.0, finding, remedy)
-            .filter(|_| tensor > dram)
+            .filter(|_| tensor > dram && self.facts.weights != Some(Weights::Fp8))
     }
 
     /// Where memory binds, the padded multiplications hide behind the loads.

@@ -1,10 +1,13 @@
 //! This module decides what binds a GPU, and what to change.
 
+mod advice;
 mod binding;
+mod change;
 mod facts;
 mod losses;
 mod peaks;
 mod phases;
+mod step_model;
 mod text;
 mod waterfall;
 mod wording;
@@ -12,8 +15,11 @@ mod wording;
 use self::facts::Facts;
 use crate::snapshot::Device;
 
+pub use advice::{Advice, advice};
+pub use change::{Card, Change, Weights};
 pub use peaks::Peaks;
 pub use phases::phases;
+pub use step_model::{Declined, Prediction, StepModel};
 pub use text::percent;
 pub use waterfall::{Level, Stage, waterfall};
 

@@ -6,7 +6,7 @@ use super::facts::Facts;
 use super::peaks::Peaks;
 use super::{binding, wording};
 use crate::kernel::{Phase, Role};
-use crate::snapshot::{Device, PhaseReport, RoleReport, Verdict};
+use crate::snapshot::{Device, PhaseReport, RoleReport, State, Verdict};
 use crate::view::{KernelTotals, MIN_SHARE, PhaseTotals, View};
 
 /// The counters cannot tell the phases apart. They stand for one that takes this share of the time.
@@ -66,7 +66,7 @@ fn describe(device: &Device, phase: &PhaseTotals, all_seconds: Option<f64>) -> P
         mbu: peaks.and_then(|peaks| of_peak(all.operand_bytes, peaks.bytes_per_second)),
         verdict: match share {
             _ if !device.up => None,
-            Some(DOMINANT..) => device.verdict.clone(),
+            Some(DOMINANT..) if !waits_for_requests(device, phase) => device.verdict.clone(),
             _ => peaks
                 .filter(|_| is_known)
                 .and_then(|peaks| judge(device, phase, peaks)),
@@ -74,6 +74,14 @@ fn describe(device: &Device, phase: &PhaseTotals, all_seconds: Option<f64>) -> P
         views: all.views.values(),
         roles: roles.map(|(&name, totals)| (name, role(totals))).collect(),
     }
+}
+
+/// The GPU's verdict counts the time between steps, and a phase's does not.
+fn waits_for_requests(device: &Device, phase: &PhaseTotals) -> bool {
+    let state = device.verdict.as_ref().map(|verdict| verdict.state);
+    let gaps = phase.all.views.get(View::KernelGap);
+    matches!(state, Some(State::Idle | State::HostBound))
+        && gaps.is_some_and(|gaps| gaps < binding::DOMINANT)
 }
 
 /// The tensor kernels whose operations are not known are taken to load the GPU as the others do.
@@ -95,6 +103,8 @@ fn judge(device: &Device, phase: &PhaseTotals, peaks: Peaks) -> Option<Verdict> 
         wave_efficiency: all.views.get(View::WaveEfficiency),
         collectives: Some((collectives / phase.seconds).min(1.0)),
         rows_per_step: phase.rows.value(),
+        weights: whole.weights,
+        uses_graphs: phase.in_graphs.value().map(|share| share >= MIN_SHARE),
         clock: whole.clock,
         power_capped: whole.power_capped,
         slowed: whole.slowed,

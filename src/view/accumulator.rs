@@ -29,6 +29,7 @@ struct Usage {
     /// These are the views and operations of the launches that have a load.
     loaded: KernelTotals,
     experts: Mean,
+    routed_rows: Mean,
 }
 
 impl<'a> Accumulator<'a> {
@@ -97,6 +98,7 @@ impl<'a> Accumulator<'a> {
                 of_phase.all.merge(&part);
                 of_phase.by_role.entry(place.role).or_default().merge(&part);
                 of_phase.experts += usage.experts;
+                of_phase.routed_rows += usage.routed_rows;
             }
             let summary = KernelSummary {
                 views: KernelViews::from_input(&input).with(&usage.loaded.views),
@@ -147,8 +149,9 @@ impl Usage {
                 );
             }
         }
-        if let Some(experts) = load.experts {
+        if let Some((experts, rows)) = load.experts {
             self.experts += Mean::of(experts.into(), launches);
+            self.routed_rows += Mean::of(rows, launches);
         }
     }
 

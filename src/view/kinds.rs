@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 
 use hopper_protocol::{Launch, StepDetail, StepKind, StepReport};
 
+use super::set::MIN_SHARE;
 use crate::kernel::{Batch, Identity, Launching, Phase, Structure, rows_of_graph};
 
 /// Past the timed kinds, one stands in for another whose rows differ by at most this factor.
@@ -15,6 +16,8 @@ pub struct Kind<'a> {
     pub rows: Option<u32>,
     pub launching: Option<Launching>,
     pub phase: Option<Phase>,
+    /// It is a pass of a draft model, and belongs to no phase.
+    pub is_draft: bool,
     pub timed: Vec<Timed<'a>>,
 }
 
@@ -90,6 +93,7 @@ impl<'a> Kind<'a> {
             counts,
             rows,
             launching,
+            is_draft: false,
             phase: phase.filter(|_| counts.forward_pass),
             timed,
         }
@@ -122,6 +126,26 @@ impl<'a> Kind<'a> {
     }
 }
 
+/// Marks the draft model's passes among the steps of an engine that decodes speculatively.
+pub fn mark_drafts(kinds: &mut [Kind]) {
+    /// The target model launches at least this many times as many kernels.
+    const MIN_DEPTH_FACTOR: u64 = 3;
+    let launches = |kind: &Kind| kind.counts.launches / kind.counts.count.max(1);
+    let deepest = kinds
+        .iter()
+        .filter(|kind| kind.counts.forward_pass)
+        .map(launches)
+        .max()
+        .unwrap_or(0);
+    for kind in kinds
+        .iter_mut()
+        .filter(|kind| launches(kind) < deepest / MIN_DEPTH_FACTOR)
+    {
+        kind.is_draft = true;
+        kind.phase = None;
+    }
+}
+
 /// Returns the mean rows that padded the timed prefill steps with graphs. With none timed, the padding
 /// counts as real: by default it is under 16 rows.
 pub fn prefill_padding(kinds: &[Kind]) -> f64 {
@@ -150,6 +174,15 @@ pub struct Share {
     pub weight: f64,
 }
 
+impl Share {
+    pub fn times(self, factor: f64) -> Self {
+        Self {
+            steps: self.steps * factor,
+            weight: self.weight * factor,
+        }
+    }
+}
+
 /// Returns the share of each timed kind, by its index: its own steps, and its part of the untimed kinds.
 pub fn shares(kinds: &[Kind]) -> BTreeMap<usize, Share> {
     let timed: Vec<_> = kinds
@@ -171,6 +204,24 @@ pub fn shares(kinds: &[Kind]) -> BTreeMap<usize, Share> {
             share.weight += kind.counts.count as f64 * part;
         }
     }
+    // The steps that no timed kind stands for must not pass their weight to the other phase.
+    for phase in [Phase::Decode, Phase::Prefill] {
+        let of_phase = |kind: &Kind| kind.phase == Some(phase);
+        let all: f64 = kinds
+            .iter()
+            .filter(|kind| of_phase(kind))
+            .map(|kind| kind.counts.count as f64)
+            .sum();
+        let mut own: Vec<_> = shares
+            .iter_mut()
+            .filter(|(index, _)| of_phase(&kinds[**index]))
+            .collect();
+        let covered: f64 = own.iter().map(|(_, share)| share.steps).sum();
+        if (MIN_SHARE * all..all).contains(&covered) {
+            own.iter_mut()
+                .for_each(|(_, share)| **share = share.times(all / covered));
+        }
+    }
     shares
 }
 
@@ -180,9 +231,11 @@ fn stand_ins(kind: &Kind, timed: &[(usize, &Kind)]) -> Vec<(usize, f64)> {
         return Vec::new();
     };
     let is_alike = |other: &Kind| {
-        kind.phase
-            .zip(other.phase)
-            .is_none_or(|(own, others)| own == others)
+        kind.is_draft == other.is_draft
+            && kind
+                .phase
+                .zip(other.phase)
+                .is_none_or(|(own, others)| own == others)
     };
     let candidates = || {
         let alike = timed.iter().filter(|(_, other)| is_alike(other));

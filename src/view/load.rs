@@ -7,8 +7,8 @@ pub struct Load {
     pub operations: Option<Operations>,
     /// These are the blocks that had work.
     pub tiles: Option<u64>,
-    /// These are the experts whose weights it read.
-    pub experts: Option<u32>,
+    /// These are the experts whose weights it read, and the rows that they got.
+    pub experts: Option<(u32, f64)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -2,17 +2,20 @@
 
 mod accumulator;
 mod attention;
+mod by_load;
 mod coverage;
 pub(crate) mod description;
 mod fill;
 mod gaps;
 mod input;
 mod kernel;
+mod kernel_totals;
 mod kinds;
 mod load;
 pub mod measured;
 mod occupancy;
 mod operands;
+mod phase_totals;
 mod set;
 mod step_loads;
 mod steps;
@@ -23,12 +26,15 @@ mod trace;
 mod triton;
 mod waves;
 
+pub use by_load::StepsAtLoad;
 pub use fill::useful_operations;
 pub use kernel::KernelViews;
+pub use kernel_totals::KernelTotals;
 pub use occupancy::Limiter;
+pub use phase_totals::PhaseTotals;
 pub use set::{MIN_SHARE, Mean, Views};
 pub use steps::of_steps;
 pub use summary::{KernelSummary, TraceViews};
 pub use table::View;
-pub use totals::{CountedSteps, KernelTotals, PhaseTotals, Tokens, TraceTotals};
+pub use totals::{CountedSteps, Tokens, TraceTotals};
 pub use trace::of_trace;

@@ -58,6 +58,12 @@ impl Step<'_> {
         loads
     }
 
+    /// Returns the role and the time of each launch, which counts `weight` times.
+    pub fn role_seconds(&self, weight: f64) -> impl Iterator<Item = (Role, f64)> {
+        let each = self.places.iter().zip(self.launches);
+        each.map(move |(place, launch)| (place.role, weight * launch.duration_ns as f64 / 1e9))
+    }
+
     fn identity(&self, at: usize) -> Option<&Identity> {
         self.identities.get(self.launches.get(at)?.kernel as usize)
     }

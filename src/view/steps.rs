@@ -23,19 +23,23 @@ const SAMPLED_SECONDS: f64 = 0.2;
 /// the mean time between reports, in seconds.
 pub fn of_steps(report: &StepReport, period: f64) -> TraceViews {
     let identities: Vec<_> = report.kernels.iter().map(Identity::of).collect();
-    let kinds: Vec<_> = report
+    let mut kinds: Vec<_> = report
         .kinds
         .iter()
         .map(|kind| Kind::new(kind, report, &identities))
         .collect();
+    let is_speculative = kinds.iter().any(Kind::is_speculative)
+        || identities
+            .iter()
+            .any(|kernel| kernel.name.contains("rejection"));
+    if is_speculative {
+        kinds::mark_drafts(&mut kinds);
+    }
     let mut accumulator = Accumulator::new(&report.kernels, &identities, &report.limits);
     let padding = kinds::prefill_padding(&kinds);
-    let verifies_drafts = identities
-        .iter()
-        .any(|kernel| kernel.name.contains("rejection"));
     let mut totals = TraceTotals {
         counted: Some(CountedSteps {
-            tokens: tokens(&kinds, padding).filter(|_| !verifies_drafts),
+            tokens: tokens(&kinds, padding).filter(|_| !is_speculative),
             ..count(&kinds)
         }),
         ..TraceTotals::default()
@@ -52,11 +56,7 @@ pub fn of_steps(report: &StepReport, period: f64) -> TraceViews {
         let mut times = Times::default();
         for (&index, share) in &shares {
             let kind = &kinds[index];
-            let each = scale / kind.timed.len() as f64;
-            let share = Share {
-                steps: each * share.steps,
-                weight: each * share.weight,
-            };
+            let share = share.times(scale / kind.timed.len() as f64);
             let launch_seconds = launch_seconds(&kinds, kind.launching);
             for timed in &kind.timed {
                 let step = Step {
@@ -76,7 +76,23 @@ pub fn of_steps(report: &StepReport, period: f64) -> TraceViews {
                     .zip(kind.rows)
                     .map(|(real, rows)| real / f64::from(rows));
                 accumulator.add(&step, real_share, share.weight);
-                times.add(kind, timed.launches, share, launch_seconds, &mut totals);
+                let time = times.add(kind, timed.launches, share, launch_seconds);
+                if let Some(phase) = kind.phase {
+                    let of_phase = totals.by_phase.entry(phase).or_default();
+                    of_phase.add_time(time.seconds, time.gaps);
+                    let steps = Mean {
+                        numerator: time.seconds,
+                        denominator: share.steps,
+                    };
+                    let rows = kind.real_rows(padding).or(kind.rows.map(f64::from));
+                    let rows = rows.map(|rows| rows * share.weight / share.steps);
+                    of_phase.add_steps(
+                        steps,
+                        rows,
+                        kind.launching,
+                        step.role_seconds(share.weight),
+                    );
+                }
             }
         }
         times.write(&mut totals);
@@ -121,9 +137,7 @@ fn tokens(kinds: &[Kind], padding: f64) -> Option<Tokens> {
         unknown += Mean::of(tokens.is_none().into(), kind.counts.count as f64);
         tokens.inspect(|&tokens| *sum.get_or_insert_default() += tokens);
     }
-    sum.filter(|_| {
-        unknown.value() <= Some(MAX_UNKNOWN_SHARE) && !kinds.iter().any(Kind::is_speculative)
-    })
+    sum.filter(|_| unknown.value() <= Some(MAX_UNKNOWN_SHARE))
 }
 
 /// Returns the time that the host takes to launch a step in this way, which hardly depends on its rows.
@@ -204,17 +218,22 @@ struct Times {
     other_busy_seconds: f64,
 }
 
+struct Time {
+    seconds: f64,
+    /// This is the share of it in which no kernel ran.
+    gaps: Option<f64>,
+}
+
 impl Times {
-    /// Also adds the step to its phase. There, a kind that never ran steadily takes as long as its kernels
-    /// or as the host's launching, whichever is longer.
+    /// Returns the time for the step's phase. There, a kind that never ran steadily takes as long as its
+    /// kernels or as the host's launching, whichever is longer.
     fn add(
         &mut self,
         kind: &Kind,
         launches: &[Launch],
         share: Share,
         launch_seconds: Option<f64>,
-        totals: &mut TraceTotals,
-    ) {
+    ) -> Time {
         let busy =
             share.weight * gaps(launches).map_or(0.0, |gaps| seconds(gaps.span_ns - gaps.idle_ns));
         let counts = kind.counts;
@@ -227,19 +246,9 @@ impl Times {
             self.other_busy_seconds += busy;
             launch_seconds.map(|each| busy.max(each * share.steps))
         };
-        if let Some(phase) = kind.phase {
-            let of_phase = totals.by_phase.entry(phase).or_default();
-            let seconds = time.unwrap_or(busy);
-            of_phase.seconds += seconds;
-            of_phase.step_seconds += Mean {
-                numerator: seconds,
-                denominator: share.steps,
-            };
-            of_phase.all.views.add(
-                View::KernelGap,
-                time.map(|time| (1.0 - busy / time).max(0.0)),
-                seconds,
-            );
+        Time {
+            seconds: time.unwrap_or(busy),
+            gaps: time.map(|time| (1.0 - busy / time).max(0.0)),
         }
     }
 

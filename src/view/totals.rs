@@ -1,86 +1,15 @@
-//! This module adds up the per-kernel views of many launches.
+//! This module adds up trace windows and step reports.
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Mean, View, Views};
+use super::kernel_totals::{add, merge_each};
+use super::{KernelTotals, Mean, PhaseTotals, View};
 use crate::kernel::{Family, Phase, Role, RowClass};
 
 /// This is the largest graph that vLLM captures by default.
 pub(super) const MAX_DECODE_ROWS: u32 = 512;
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct KernelTotals {
-    pub seconds: f64,
-    pub launches: u64,
-    /// This is the part of `seconds` spent in GEMM kernels, of known shape or not.
-    pub gemm_seconds: f64,
-    /// The views are weighted by kernel time.
-    pub views: Views,
-    /// This is 2·M·N·K of the GEMMs that have a fill, and the like for attention.
-    pub useful_operations: f64,
-    /// This is what those kernels issue to the tensor cores, padding included.
-    pub issued_operations: f64,
-    /// These are the operands and results of those kernels.
-    pub operand_bytes: f64,
-    /// This is the time of those kernels.
-    #[serde(default)]
-    pub operation_seconds: f64,
-    /// These are the parts of the operations that run in FP8 or INT8.
-    #[serde(default)]
-    pub useful_8_bit_operations: f64,
-    #[serde(default)]
-    pub issued_8_bit_operations: f64,
-}
-
-impl KernelTotals {
-    pub fn merge(&mut self, other: &Self) {
-        self.seconds += other.seconds;
-        add(&mut self.launches, other.launches);
-        self.gemm_seconds += other.gemm_seconds;
-        self.views.merge(&other.views);
-        self.useful_operations += other.useful_operations;
-        self.issued_operations += other.issued_operations;
-        self.operand_bytes += other.operand_bytes;
-        self.operation_seconds += other.operation_seconds;
-        self.useful_8_bit_operations += other.useful_8_bit_operations;
-        self.issued_8_bit_operations += other.issued_8_bit_operations;
-    }
-
-    /// Returns the share of tensor-kernel time whose operations are known.
-    pub fn operations_known(&self) -> Option<f64> {
-        let tensor_kernels = self.views.mean(View::TensorFillKnown)?;
-        Some(self.operation_seconds / tensor_kernels.denominator)
-    }
-}
-
-/// This struct holds the steps of one phase. The weights of its means are steps.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct PhaseTotals {
-    /// This is the time of the steps, with their gaps. The kernels below ran in it.
-    pub seconds: f64,
-    pub step_seconds: Mean,
-    /// These are the rows launched, padding included.
-    pub rows: Mean,
-    pub real_rows: Mean,
-    /// These are the experts with work in one layer. The weights are launches.
-    pub experts: Mean,
-    pub all: KernelTotals,
-    pub by_role: BTreeMap<Role, KernelTotals>,
-}
-
-impl PhaseTotals {
-    fn merge(&mut self, other: &Self) {
-        self.seconds += other.seconds;
-        self.step_seconds += other.step_seconds;
-        self.rows += other.rows;
-        self.real_rows += other.real_rows;
-        self.experts += other.experts;
-        self.all.merge(&other.all);
-        merge_each(&mut self.by_role, &other.by_role);
-    }
-}
 
 /// These are tokens, or tokens a second.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -295,18 +224,4 @@ impl TraceTotals {
     pub fn step_count(&self) -> u64 {
         self.steps.values().sum()
     }
-}
-
-fn merge_each<K: Ord + Copy>(
-    into: &mut BTreeMap<K, KernelTotals>,
-    from: &BTreeMap<K, KernelTotals>,
-) {
-    for (&key, totals) in from {
-        into.entry(key).or_default().merge(totals);
-    }
-}
-
-/// A tenant chooses the counts, and `is_possible` refuses them only once they are added up.
-fn add(sum: &mut u64, part: u64) {
-    *sum = sum.saturating_add(part);
 }

@@ -8,7 +8,7 @@ use super::accumulator::{Accumulator, seconds};
 use super::gaps::gaps;
 use super::step_loads::Step;
 use super::{Mean, TraceTotals, TraceViews, View};
-use crate::kernel::{Batch, Identity, Pass, Phase, Structure, drop_borrowed_shapes};
+use crate::kernel::{Batch, Identity, Pass, Structure, drop_borrowed_shapes};
 
 /// Takes any window without panicking: it may come from a tenant or a damaged file.
 pub fn of_trace(window: &TraceWindow) -> TraceViews {
@@ -31,11 +31,9 @@ pub fn of_trace(window: &TraceWindow) -> TraceViews {
         accumulator.add(&step(0..window.launches.len(), Batch::default()), None, 1.0);
     }
     for pass in &structure.passes {
-        let real_share = pass
-            .batch
-            .phase()
-            .and_then(|phase| add_pass(&mut totals, window, pass, phase));
-        accumulator.add(&step(pass.launches.clone(), pass.batch), real_share, 1.0);
+        let step = step(pass.launches.clone(), pass.batch);
+        let real_share = add_pass(&mut totals, window, pass, &step);
+        accumulator.add(&step, real_share, 1.0);
     }
     let roles = structure.places.iter().map(|place| place.role).collect();
     TraceViews {
@@ -50,9 +48,10 @@ fn add_pass(
     totals: &mut TraceTotals,
     window: &TraceWindow,
     pass: &Pass,
-    phase: Phase,
+    step: &Step,
 ) -> Option<f64> {
-    let own = gaps(&window.launches[pass.launches.clone()])?;
+    let phase = step.phase?;
+    let own = gaps(step.launches)?;
     let start = window.launches[pass.launches.start].start_ns;
     let next = window.launches.get(pass.launches.end);
     let time = seconds(
@@ -60,16 +59,16 @@ fn add_pass(
             .max(own.span_ns),
     );
     let of_phase = totals.by_phase.entry(phase).or_default();
-    of_phase.seconds += time;
-    of_phase.all.views.add(
-        View::KernelGap,
-        1.0 - seconds(own.span_ns - own.idle_ns) / time,
-        time,
-    );
+    of_phase.add_time(time, Some(1.0 - seconds(own.span_ns - own.idle_ns) / time));
     let rows = f64::from(pass.batch.rows?);
     let real_rows = pass.batch.real_rows(phase).map(f64::from);
     if pass.is_whole {
-        of_phase.step_seconds += Mean::of(time, 1.0);
+        of_phase.add_steps(
+            Mean::of(time, 1.0),
+            real_rows.or(Some(rows)),
+            pass.batch.launching,
+            step.role_seconds(1.0),
+        );
     }
     totals.add_rows(phase, rows, real_rows, 1.0, time);
     Some(real_rows? / rows)

@@ -25,7 +25,7 @@ pub fn of_experts(call: &ExpertCall, in_8_bits: bool) -> Option<Load> {
         tiles: Some(
             u64::from(call.local_blocks) * u64::from(call.features.div_ceil(tile_features)),
         ),
-        experts: Some(call.experts),
+        experts: Some((call.experts, rows)),
         ..Load::of_operations(operations(sizes, call.experts, fill, in_8_bits))?
     })
 }

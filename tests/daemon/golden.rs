@@ -119,11 +119,13 @@ fn the_demo_is_marked_and_shows_each_gpu_at_its_own_offset() {
     });
     assert_all_views(&scrape, 5);
     assert_eq!(scrape.value("hopper_replay", &[]), Some(1.0));
-    let models: BTreeSet<_> = scrape
-        .all("hopper_fragment_fill_m64_ratio", &[])
+    // Five GPUs lie on three models, whose fills are about 0.45, 0.75 and 0.9.
+    let fills = scrape.all("hopper_fragment_fill_ratio", &[]);
+    let models: BTreeSet<_> = fills
         .iter()
-        .map(|series| (series.value * 64.0).round() as u32)
+        .map(|series| [0.6, 0.82].partition_point(|&bound| bound < series.value))
         .collect();
-    assert_eq!(models, [1, 8, 9, 32, 64].into());
+    assert_eq!(models, [0, 1, 2].into());
+    assert_eq!(scrape.all("hopper_phase_mfu_ratio", &[]).len(), 10);
     assert!(scrape.series.len() <= 5 * 400);
 }

@@ -156,6 +156,15 @@ const INDUCTOR_TEMPLATES: &[Rule] = &[
     (Family::OtherGemm, Work::Gemm, &["mm", "linear"]),
 ];
 
+/// Each byte costs a search for each rule, and no real function's name says anything new past this.
+fn start_of(function: &str) -> &str {
+    const MAX_CHARS: usize = 256;
+    function
+        .char_indices()
+        .nth(MAX_CHARS)
+        .map_or(function, |(end, _)| &function[..end])
+}
+
 pub fn classify(name: &str) -> (Family, Work) {
     let function = name::split(name).0;
     let last = function.rsplit("::").next().unwrap_or(function);
@@ -175,7 +184,7 @@ pub fn classify(name: &str) -> (Family, Work) {
         _ if name.starts_with("cutlass_") => (CUTLASS, name),
         _ if function.starts_with("triton_tem_") => (INDUCTOR_TEMPLATES, function),
         _ if is_inductor => (INDUCTOR, function),
-        _ => (FUNCTIONS, function),
+        _ => (FUNCTIONS, start_of(function)),
     };
     let text = text.to_ascii_lowercase().replace("gemma", "");
     let rule = rules

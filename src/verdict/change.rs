@@ -1,0 +1,100 @@
+//! A change to a workload, as `explain --what-if` takes it.
+
+use std::str::FromStr;
+
+use serde::Serialize;
+
+use crate::kernel::Family;
+use crate::view::TraceTotals;
+
+/// No engine decodes more requests at once by default.
+const MAX_ROWS: u32 = 1024;
+
+/// What is `None` stays as it is.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+pub struct Change {
+    /// These are the requests in a decode step.
+    pub rows: Option<u32>,
+    pub weights: Option<Weights>,
+    pub gpu: Option<Card>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::EnumString)]
+#[serde(rename_all = "snake_case")]
+#[strum(ascii_case_insensitive)]
+pub enum Weights {
+    #[strum(serialize = "bf16", serialize = "fp16")]
+    Bf16,
+    Fp8,
+    #[strum(serialize = "int4", serialize = "4bit")]
+    Int4,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::EnumString, strum::IntoStaticStr)]
+#[serde(rename_all = "snake_case")]
+#[strum(ascii_case_insensitive)]
+pub enum Card {
+    H100,
+    H200,
+}
+
+impl Weights {
+    /// Returns the format of most of the weights, where the kernels tell it.
+    pub fn of(trace: &TraceTotals) -> Option<Self> {
+        let all = &trace.all;
+        let packed = [Family::Machete, Family::Marlin].map(|family| trace.by_family.get(&family));
+        if 2.0
+            * packed
+                .iter()
+                .flatten()
+                .map(|family| family.seconds)
+                .sum::<f64>()
+            > all.gemm_seconds
+        {
+            return Some(Self::Int4);
+        }
+        let is_fp8 = 2.0 * all.useful_8_bit_operations > all.useful_operations;
+        (all.useful_operations > 0.0).then_some(if is_fp8 { Self::Fp8 } else { Self::Bf16 })
+    }
+}
+
+impl FromStr for Change {
+    type Err = String;
+
+    /// Reads changes such as `rows=64`, with commas between them.
+    fn from_str(text: &str) -> Result<Self, String> {
+        let mut change = Self::default();
+        for part in text.split(',') {
+            let (name, value) = part.split_once('=').unwrap_or((part, ""));
+            let (name, value) = (name.trim().to_ascii_lowercase(), value.trim());
+            let is_repeated = match name.as_str() {
+                "rows" => {
+                    let rows = value
+                        .parse()
+                        .ok()
+                        .filter(|rows| (1..=MAX_ROWS).contains(rows));
+                    let rows =
+                        rows.ok_or(format!("rows must be a whole number from 1 to {MAX_ROWS}"))?;
+                    change.rows.replace(rows).is_some()
+                }
+                "weights" => {
+                    let weights = value
+                        .parse()
+                        .map_err(|_| "weights must be bf16, fp8 or int4")?;
+                    change.weights.replace(weights).is_some()
+                }
+                "gpu" => change
+                    .gpu
+                    .replace(value.parse().map_err(|_| "gpu must be h100 or h200")?)
+                    .is_some(),
+                _ => {
+                    return Err("a change is rows=N, weights=bf16|fp8|int4 or gpu=h100|h200".into());
+                }
+            };
+            if is_repeated {
+                return Err(format!("{name} is changed twice"));
+            }
+        }
+        Ok(change)
+    }
+}

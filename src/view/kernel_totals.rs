@@ -1,0 +1,66 @@
+//! This module adds up the time, the views and the operations of many launches.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::{View, Views};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct KernelTotals {
+    pub seconds: f64,
+    pub launches: u64,
+    /// This is the part of `seconds` spent in GEMM kernels, of known shape or not.
+    pub gemm_seconds: f64,
+    /// The views are weighted by kernel time.
+    pub views: Views,
+    /// This is 2·M·N·K of the GEMMs that have a fill, and the like for attention.
+    pub useful_operations: f64,
+    /// This is what those kernels issue to the tensor cores, padding included.
+    pub issued_operations: f64,
+    /// These are the operands and results of those kernels.
+    pub operand_bytes: f64,
+    /// This is the time of those kernels.
+    #[serde(default)]
+    pub operation_seconds: f64,
+    /// These are the parts of the operations that run in FP8 or INT8.
+    #[serde(default)]
+    pub useful_8_bit_operations: f64,
+    #[serde(default)]
+    pub issued_8_bit_operations: f64,
+}
+
+impl KernelTotals {
+    pub fn merge(&mut self, other: &Self) {
+        self.seconds += other.seconds;
+        add(&mut self.launches, other.launches);
+        self.gemm_seconds += other.gemm_seconds;
+        self.views.merge(&other.views);
+        self.useful_operations += other.useful_operations;
+        self.issued_operations += other.issued_operations;
+        self.operand_bytes += other.operand_bytes;
+        self.operation_seconds += other.operation_seconds;
+        self.useful_8_bit_operations += other.useful_8_bit_operations;
+        self.issued_8_bit_operations += other.issued_8_bit_operations;
+    }
+
+    /// Returns the share of tensor-kernel time whose operations are known.
+    pub fn operations_known(&self) -> Option<f64> {
+        let tensor_kernels = self.views.mean(View::TensorFillKnown)?;
+        Some(self.operation_seconds / tensor_kernels.denominator)
+    }
+}
+
+pub(super) fn merge_each<K: Ord + Copy>(
+    into: &mut BTreeMap<K, KernelTotals>,
+    from: &BTreeMap<K, KernelTotals>,
+) {
+    for (&key, totals) in from {
+        into.entry(key).or_default().merge(totals);
+    }
+}
+
+/// A tenant chooses the counts, and `is_possible` refuses them only once they are added up.
+pub(super) fn add(sum: &mut u64, part: u64) {
+    *sum = sum.saturating_add(part);
+}

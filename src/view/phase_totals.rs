@@ -1,0 +1,73 @@
+//! This module adds up the steps of decode, or of prefill.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::kernel_totals::merge_each;
+use super::{KernelTotals, Mean, StepsAtLoad, View};
+use crate::kernel::{Launching, Role};
+
+/// This struct holds the steps of one phase. The weights of its means are steps.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct PhaseTotals {
+    /// This is the time of the steps, with their gaps. The kernels below ran in it.
+    pub seconds: f64,
+    pub step_seconds: Mean,
+    /// These are the rows launched, padding included.
+    pub rows: Mean,
+    pub real_rows: Mean,
+    /// These are the experts with work in one layer. The weights are launches.
+    pub experts: Mean,
+    /// These are the rows that one layer sends to them.
+    pub routed_rows: Mean,
+    /// This is the share of the steps that launch graphs.
+    pub in_graphs: Mean,
+    /// The keys are the classes of [`StepsAtLoad::class_of`].
+    pub by_load: BTreeMap<u32, StepsAtLoad>,
+    pub all: KernelTotals,
+    pub by_role: BTreeMap<Role, KernelTotals>,
+}
+
+impl PhaseTotals {
+    /// Adds time in the phase, of which the share `gaps` lay between kernels.
+    pub(super) fn add_time(&mut self, seconds: f64, gaps: Option<f64>) {
+        self.seconds += seconds;
+        self.all.views.add(View::KernelGap, gaps, seconds);
+    }
+
+    /// Adds whole steps, each with so many real rows.
+    pub(super) fn add_steps(
+        &mut self,
+        time: Mean,
+        rows: Option<f64>,
+        launching: Option<Launching>,
+        kernels: impl Iterator<Item = (Role, f64)>,
+    ) {
+        self.step_seconds += time;
+        if let Some(launching) = launching {
+            self.in_graphs += Mean::of((launching != Launching::Eager).into(), time.denominator);
+        }
+        if let Some(rows) = rows.filter(|rows| rows.is_finite()) {
+            self.by_load
+                .entry(StepsAtLoad::class_of(rows))
+                .or_default()
+                .add(time, rows, kernels);
+        }
+    }
+
+    pub(super) fn merge(&mut self, other: &Self) {
+        self.seconds += other.seconds;
+        self.step_seconds += other.step_seconds;
+        self.rows += other.rows;
+        self.real_rows += other.real_rows;
+        self.experts += other.experts;
+        self.routed_rows += other.routed_rows;
+        self.in_graphs += other.in_graphs;
+        for (&class, steps) in &other.by_load {
+            self.by_load.entry(class).or_default().merge(steps);
+        }
+        self.all.merge(&other.all);
+        merge_each(&mut self.by_role, &other.by_role);
+    }
+}
