@@ -1,7 +1,7 @@
-"""Checks the fill of attention and experts, roles, phases and tokens under real vLLM.
+"""Checks the fill of attention and experts, roles, phases, tokens and predictions under real vLLM.
 
 `count` and the parts that record need an H200, and write to the output folder. `judge` reads that folder, and
-needs no GPU.
+needs no GPU. Nor does `demo`, which writes the demo's clips there.
 """
 
 from collections.abc import Callable
@@ -9,15 +9,13 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from .checks import Checks, run
-from .engine import chat, counters, scenes
+from .engine import chat, counters, demo, predictions, scenes
 from .engine.server import Server
 from .fixture import Fixture
 
 # Each model has the GiB of KV cache that the chat needs. A group fills the card.
 COMMON = {"llama": 3.75, "llama-fp8": 3.75, "llama-int4": 3.75, "qwen-moe": 2, "llama-eagle": 1.25}
 RARER = {"qwen-hybrid": 4, "deepseek": 0.5}
-# These are bad rollouts of the 4-bit model.
-ROLLOUTS = {"no-graphs": ["--enforce-eager"], "coarse-graphs": ["--cudagraph-capture-sizes", "1", "128"]}
 
 
 def count(fixture: Fixture, checks: Checks) -> None:
@@ -34,7 +32,7 @@ def record(fixture: Fixture, checks: Checks, caches: dict[str, float]) -> None:
     servers = [Server(fixture, model, "probe", cache, ["--enable-mfu-metrics"]) for model, cache in caches.items()]
     rollouts = [
         Server(fixture, "llama-int4", "probe", 0.6, options, f"llama-int4-{name}")
-        for name, options in ROLLOUTS.items()
+        for name, options in predictions.ROLLOUTS.items()
         if is_common
     ]
     with ThreadPoolExecutor(len(servers + rollouts)) as pool:
@@ -60,6 +58,10 @@ def judge(fixture: Fixture, checks: Checks) -> None:
     for model in COMMON | RARER:
         with checks.section(f"{model}: chat, beside the engine"):
             chat.compare(fixture, checks, model)
+    with checks.section("the step model, beside the change itself"):
+        predictions.what_if(fixture, checks)
+    with checks.section("the gate, on bad rollouts of the 4-bit model"):
+        predictions.gate(fixture, checks)
 
 
 PARTS: dict[str, Callable[[Fixture, Checks], None]] = {
@@ -67,6 +69,7 @@ PARTS: dict[str, Callable[[Fixture, Checks], None]] = {
     "record": partial(record, caches=COMMON),
     "record-rarer": partial(record, caches=RARER),
     "judge": judge,
+    "demo": lambda fixture, _: demo.write_clips(fixture),
 }
 
 if __name__ == "__main__":

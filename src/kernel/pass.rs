@@ -57,10 +57,21 @@ impl Batch {
         })
     }
 
-    /// Returns the rows that hold a token, where the launches alone tell them.
+    /// An engine that `decodes_in_graphs` leaves them only for prompts, or for a batch that fits none.
+    pub fn phase_beside(&self, decodes_in_graphs: bool) -> Option<Phase> {
+        let left_graphs = decodes_in_graphs && self.launching? != Launching::Graph;
+        if left_graphs && self.rows != self.sampled_rows {
+            Some(Phase::Prefill)
+        } else {
+            self.phase()
+        }
+    }
+
+    /// Returns the rows that hold a token, where the launches alone tell them. The few rows that pad a
+    /// prompt to a piecewise graph cannot be told from its tokens.
     pub fn real_rows(&self, phase: Phase) -> Option<u32> {
         match (self.launching?, phase) {
-            (Launching::Eager, _) => self.rows,
+            (Launching::Eager, _) | (Launching::Piecewise, Phase::Prefill) => self.rows,
             (_, Phase::Decode) => self.sampled_rows.filter(|&real| Some(real) <= self.rows),
             (_, Phase::Prefill) => None,
         }

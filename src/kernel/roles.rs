@@ -150,8 +150,15 @@ fn label(stretch: &Stretch, usual: &Usual) -> Vec<Role> {
     let experts = stretch.before_experts.map(|count| count.saturating_sub(1));
     // The MLP has two GEMMs at least, the first of which may be a router or very wide.
     let after_mlp = experts.unwrap_or(2).min(rest.len());
-    let head =
-        (after_mlp..rest.len()).find(|&at| rest[at].is_surely_head() && !usual.has(&rest[at]));
+    let reads_hidden = |linear: &Linear| {
+        linear
+            .depth
+            .zip(hidden)
+            .is_none_or(|(depth, hidden)| depth == hidden)
+    };
+    let is_head =
+        |linear: &Linear| linear.is_surely_head() && reads_hidden(linear) && !usual.has(linear);
+    let head = (after_mlp..rest.len()).find(|&at| is_head(&rest[at]));
     let qkv = qkv_count(
         o_proj,
         &rest[head.map_or(experts.unwrap_or(0), |head| head + 1)..],
@@ -212,14 +219,14 @@ fn qkv_count(o_proj: &Linear, candidates: &[Linear], unfused_by_count: bool) -> 
         .count()
 }
 
-/// Labels a GEMM between the MLP and qkv. The output head widens, unless it is sharded, and a latent
-/// projection narrows.
+/// Labels a GEMM between the MLP and qkv. One that every layer has is a latent projection, and
+/// the output head widens unless it is sharded.
 fn extra(linear: &Linear, hidden: Option<u32>, unusual: bool) -> Role {
     match linear.features.zip(hidden) {
         Some(_) if linear.depth != hidden => Role::Other,
-        Some((features, hidden)) if features > hidden => Role::LmHead,
-        _ if unusual && linear.is_surely_head() => Role::LmHead,
+        _ if linear.is_surely_head() => Role::LmHead,
         Some(_) if !unusual => Role::Qkv,
+        Some((features, hidden)) if features > hidden => Role::LmHead,
         _ => Role::Other,
     }
 }

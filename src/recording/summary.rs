@@ -15,7 +15,8 @@ const TOP_KERNELS: usize = 20;
 const MAX_TRACKED_KERNELS: usize = 512;
 
 /// Views, readings, traces and the verdict are means over the whole recording. Role counters and
-/// holders are the last that were seen, and a source that ever worked counts as working.
+/// holders are the last that were seen, and a source that ever worked counts as working, unless
+/// its data was damaged.
 pub fn summarize(path: &Path) -> Result<Snapshot, RecordingError> {
     let reader = Reader::open(path)?;
     let periods = reader.periods();
@@ -34,11 +35,10 @@ pub fn summarize(path: &Path) -> Result<Snapshot, RecordingError> {
                 read_this_round.retain(|device| *device == reading.device);
             }
             Event::Trace { from, window } if store.has_device(&from.device) => {
-                history
-                    .0
-                    .entry(from.device.clone())
-                    .or_default()
-                    .add_kernels(of_trace(window).kernels);
+                let views = of_trace(window);
+                let device = history.0.entry(from.device.clone()).or_default();
+                device.damaged |= views.damaged;
+                device.add_kernels(views.kernels);
             }
             Event::Steps { from, report } if store.has_device(&from.device) => {
                 history
@@ -114,6 +114,8 @@ struct DeviceHistory {
     fields: BTreeMap<Field, Mean>,
     throttled: BTreeMap<Field, Mean>,
     working: BTreeMap<Source, Health>,
+    /// A window was damaged, so the probe counts as degraded whatever came later.
+    damaged: bool,
     kernels: Vec<KernelSummary>,
     role_counters: BTreeMap<Role, BTreeMap<View, f64>>,
     holders: Vec<PodUse>,
@@ -140,7 +142,10 @@ impl DeviceHistory {
             device
                 .sources
                 .into_iter()
-                .filter(|(_, health)| health.is_up()),
+                .filter(|(source, health)| match source {
+                    Source::Probe if self.damaged => matches!(health, Health::Degraded { .. }),
+                    _ => health.is_up(),
+                }),
         );
         self.role_counters.extend(device.role_counters);
         if !device.holders.is_empty() {

@@ -24,7 +24,9 @@ pub fn phases(device: &Device) -> BTreeMap<Phase, PhaseReport> {
     let is_untimed = |phase: &PhaseTotals| {
         phase.seconds == 0.0 && phase.rows.denominator > MAX_UNTIMED_STEPS * steps
     };
-    let seconds = (!each().any(is_untimed)).then(|| each().map(|phase| phase.seconds).sum());
+    let with_phase: f64 = each().map(|phase| phase.all.seconds).sum();
+    let is_known = with_phase >= MIN_SHARE * trace.all.seconds && !each().any(is_untimed);
+    let seconds = is_known.then(|| each().map(|phase| phase.seconds).sum());
     let report = |(&phase, totals)| (phase, describe(device, totals, seconds));
     trace.by_phase.iter().map(report).collect()
 }

@@ -8,7 +8,7 @@ use super::accumulator::{Accumulator, seconds};
 use super::gaps::gaps;
 use super::step_loads::Step;
 use super::{Mean, TraceTotals, TraceViews, View};
-use crate::kernel::{Batch, Identity, Pass, Structure, drop_borrowed_shapes};
+use crate::kernel::{Batch, Identity, Launching, Pass, Phase, Structure, drop_borrowed_shapes};
 
 /// Takes any window without panicking: it may come from a tenant or a damaged file.
 pub fn of_trace(window: &TraceWindow) -> TraceViews {
@@ -18,12 +18,16 @@ pub fn of_trace(window: &TraceWindow) -> TraceViews {
     let mut totals = time_totals(window);
     totals.add_passes(&structure.steps, 1);
     let mut accumulator = Accumulator::new(&window.kernels, &identities, &window.limits);
+    let mut batches = structure.passes.iter().map(|pass| pass.batch);
+    let decodes_in_graphs = batches.any(|batch| {
+        batch.launching == Some(Launching::Graph) && batch.phase() == Some(Phase::Decode)
+    });
     let step = |launches: Range<usize>, batch: Batch| Step {
         kernels: &window.kernels,
         identities: &identities,
         launches: &window.launches[launches.clone()],
         places: &structure.places[launches],
-        phase: batch.phase(),
+        phase: batch.phase_beside(decodes_in_graphs),
         batch,
         detail: None,
     };

@@ -404,6 +404,12 @@ fn a_timed_step_has_its_sequences_and_its_experts_blocks() {
             let kind = report.kinds.iter().find(|kind| is_timed(kind)).unwrap();
             assert_eq!(kind.requests, Some(3 * kind.count), "{order}");
             assert_eq!(kind.long_queries, Some(false), "{order}");
+            // The host's time to launch a step comes from the untouched ones alone.
+            assert!(
+                kind.launch_steps <= kind.count - kind.timed.len() as u64,
+                "{order}"
+            );
+            assert_eq!(kind.launch_ns > 0, kind.launch_steps > 0, "{order}");
             assert_eq!(kind.attention_in_graph, Some(order == "graph 4"));
             let detail = &kind.details[0];
             host.finish();

@@ -2,6 +2,7 @@
 
 import json
 import time
+from collections.abc import Callable
 from typing import Any
 
 from ..checks import Checks
@@ -95,12 +96,15 @@ def compare(fixture: Fixture, checks: Checks, model: str) -> None:
     engine_rows = engine["iteration_tokens_total_sum"] - engine["time_to_first_token_seconds_count"]
     rows, counted_steps = (sum(mean[part] for mean in real_rows) for part in ("numerator", "denominator"))
     beside("real rows", rows / counted_steps, engine_rows / steps)
-    sampled_steps = sum(phase["step_seconds"]["denominator"] for phase in totals["by_phase"].values())
+
+    def of_all_steps(total: Callable[[Any], float]) -> float:
+        """Scales each phase's timed steps to its counted ones."""
+        phases = totals["by_phase"].values()
+        means = (total(one) / one["step_seconds"]["denominator"] * one["rows"]["denominator"] for one in phases)
+        return float(sum(means) * steps / counted_steps)
+
+    operations = of_all_steps(lambda phase: phase["all"]["useful_operations"])
+    checks.note("operations over the engine's", operations / engine["estimated_flops_per_gpu_total"])
     engine_bytes = engine["estimated_read_bytes_per_gpu_total"] + engine["estimated_write_bytes_per_gpu_total"]
-    for what, theirs in (
-        ("useful_operations", engine["estimated_flops_per_gpu_total"]),
-        ("operand_bytes", engine_bytes),
-    ):
-        checks.note(f"{what} over the engine's", totals["all"][what] / sampled_steps / (theirs / steps))
-    seconds = sum(phase["seconds"] for phase in totals["by_phase"].values())
-    checks.note("time in steps over the clock's", seconds / sampled_steps * steps / engine["seconds"])
+    checks.note("bytes over the engine's", of_all_steps(lambda phase: phase["all"]["operand_bytes"]) / engine_bytes)
+    checks.note("time in steps over the clock's", of_all_steps(lambda phase: phase["seconds"]) / engine["seconds"])

@@ -46,12 +46,6 @@ pub fn device(out: &mut Families, labels: &Labels, device: &Device) {
         for (&phase, of_phase) in &totals.by_phase {
             phases::work(out, labels, phase, of_phase);
         }
-        // An alert follows each role's fill, since their shares of the time move with the load.
-        for (role, of_role) in &totals.by_role {
-            if let Some(fill) = of_role.views.mean(View::FragmentFill) {
-                ratio(View::FragmentFill).counters(out, ROLE, &labels.with("role", role), fill);
-            }
-        }
         let now = device.trace.as_ref();
         breakdown(
             out,

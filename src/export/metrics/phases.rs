@@ -13,6 +13,10 @@ const PHASE: Scope = Scope {
     prefix: "phase_",
     help: " By phase.",
 };
+const DECODE_ROLE: Scope = Scope {
+    prefix: "decode_role_",
+    help: " By layer role, in decode steps.",
+};
 /// A phase has these views beside those that every breakdown has.
 const OWN_VIEWS: [View; 3] = [View::KernelGap, View::TokenFill, View::GraphPadding];
 
@@ -94,6 +98,10 @@ pub fn work(out: &mut Families, labels: &Labels, phase: Phase, totals: &PhaseTot
             &labels.with("role", role),
             of_role.seconds,
         );
+        // An alert follows each role's fill in decode, which the prompts' share does not move.
+        if let (Phase::Decode, Some(fill)) = (phase, of_role.views.mean(View::FragmentFill)) {
+            ratio(View::FragmentFill).counters(out, DECODE_ROLE, &labels.with("role", role), fill);
+        }
     }
 }
 

@@ -1,0 +1,61 @@
+//! The rollout gate, on recordings of bad rollouts.
+
+use crate::explain;
+
+fn gate(before: &str, after: &str, limit: &str) -> (Option<i32>, String) {
+    let output = explain(&[before, after], &["--max-slowdown", limit]);
+    (
+        output.status.code(),
+        String::from_utf8([output.stdout, output.stderr].concat()).unwrap(),
+    )
+}
+
+#[test]
+fn a_bad_rollout_fails_and_is_told_where_the_time_went() {
+    for (rollout, place) in [("no-graphs", "in gaps"), ("coarse-graphs", "in gate_up")] {
+        let (status, text) = gate(
+            "llama-int4-decode-9",
+            &format!("llama-int4-{rollout}-decode-9"),
+            "5%",
+        );
+        assert_eq!(status, Some(3), "{text}");
+        let first = text
+            .lines()
+            .skip_while(|line| !line.contains("at the same rows"))
+            .nth(1);
+        assert!(first.unwrap().ends_with(place), "{text}");
+    }
+}
+
+#[test]
+fn the_same_a_faster_or_a_slightly_slower_step_passes() {
+    for (before, after, limit) in [
+        ("llama-fp8-chat", "llama-fp8-chat", "0%"),
+        ("llama-decode-9", "llama-fp8-decode-9", "5%"),
+        (
+            "llama-int4-decode-9",
+            "llama-int4-coarse-graphs-decode-9",
+            " 20 % ",
+        ),
+        // These two are different processes on different machines, with a longer context in the second.
+        ("llama-decode-9", "cupti/h200-llama-decode-9", "6%"),
+    ] {
+        let (status, text) = gate(before, after, limit);
+        assert!(status == Some(0) && text.contains("Gate: passed"), "{text}");
+    }
+}
+
+#[test]
+fn at_another_load_it_cannot_tell() {
+    let (status, text) = gate("llama-decode-1", "llama-decode-32", "5%");
+    assert!(
+        status == Some(1) && text.contains("cannot tell: most decode steps have no counterpart"),
+        "{text}"
+    );
+}
+
+#[test]
+fn a_limit_needs_its_percent_sign() {
+    let (status, text) = gate("llama-decode-1", "llama-decode-1", "0.05");
+    assert!(status == Some(2) && text.contains("such as 5%"), "{text}");
+}

@@ -1,0 +1,110 @@
+//! Each prediction is set beside a recording of the change itself.
+
+use hopper_exporter::verdict::advice;
+use serde_json::Value;
+
+use crate::{assert_near, decode, explain, gpu, vllm};
+
+fn what_if(name: &str, changes: &[&str]) -> Value {
+    let options: Vec<_> = changes
+        .iter()
+        .flat_map(|change| ["--what-if", change])
+        .chain(["--json"])
+        .collect();
+    let mut json: Value = serde_json::from_slice(&explain(&[name], &options).stdout).unwrap();
+    json["gpus"][0]["what_if"].take()
+}
+
+#[test]
+fn the_true_step_time_is_near_the_prediction_and_in_its_range() {
+    for (before, change, after) in [
+        ("llama-decode-9", "rows=1", "llama-decode-1"),
+        ("llama-decode-9", "rows=32", "llama-decode-32"),
+        ("qwen-moe-decode-9", "rows=32", "qwen-moe-decode-32"),
+        ("llama-decode-9", "weights=FP8", "llama-fp8-decode-9"),
+        (
+            "cupti/h100-llama-decode-9",
+            "gpu=h200",
+            "cupti/h200-llama-decode-9",
+        ),
+    ] {
+        let predicted = what_if(before, &[change]);
+        let real = decode(after).step_seconds.unwrap();
+        let seconds = |key: &str| predicted[key].as_f64().unwrap();
+        assert_near(seconds("step_seconds") / real, 1.0, 0.05);
+        assert!(
+            (seconds("low")..seconds("high")).contains(&real),
+            "{change}: {predicted}"
+        );
+    }
+}
+
+#[test]
+fn changes_combine_and_no_change_changes_nothing() {
+    let step = |changes| {
+        what_if("llama-decode-9", changes)["step_seconds"]
+            .as_f64()
+            .unwrap()
+    };
+    assert_near(
+        step(&["gpu=h200", "weights=bf16"]),
+        decode("llama-decode-9").step_seconds.unwrap(),
+        1e-9,
+    );
+    assert_eq!(
+        step(&["gpu=h100", "rows=64"]),
+        step(&["rows = 64, GPU=H100"])
+    );
+    assert!(step(&["gpu=h100", "rows=64"]) > step(&["gpu=h100"]));
+}
+
+#[test]
+fn it_declines_experts_of_unknown_shape() {
+    let answer = what_if("cupti/h200-qwen-moe-decode-9", &["rows=32"]);
+    assert_eq!(
+        answer["declined"],
+        "the shapes of the `moe` kernels are not known"
+    );
+    assert!(answer["step_seconds"].is_null());
+}
+
+#[test]
+fn a_bad_change_is_named() {
+    for (change, reason) in [
+        ("rows=0", "from 1 to 1024"),
+        ("weights=fp7", "bf16, fp8 or int4"),
+        ("gpu=a100", "h100 or h200"),
+        ("batch", "a change is rows=N"),
+        ("rows=1,rows=2", "rows is changed twice"),
+    ] {
+        let output = explain(&["llama-decode-1"], &["--what-if", change]);
+        assert!(
+            !output.status.success() && String::from_utf8_lossy(&output.stderr).contains(reason),
+            "{change}"
+        );
+    }
+}
+
+#[test]
+fn advice_names_the_flag_of_what_is_wrong() {
+    for (name, flags) in [
+        (
+            "llama-decode-9",
+            &["--max-num-seqs", "--quantization fp8"][..],
+        ),
+        (
+            "llama-int4-no-graphs-decode-9",
+            &["remove --enforce-eager", "--max-num-seqs"],
+        ),
+        (
+            "llama-int4-coarse-graphs-decode-9",
+            &["--max-num-seqs", "--cudagraph-capture-sizes"],
+        ),
+    ] {
+        let got: Vec<_> = advice(&gpu(&vllm(name)))
+            .iter()
+            .map(|one| one.flag)
+            .collect();
+        assert_eq!(got, flags, "{name}");
+    }
+}

@@ -1,0 +1,37 @@
+"""The step model and the rollout gate, beside what each change really did."""
+
+import subprocess
+
+from ..checks import Checks
+from ..daemon import explain
+from ..fixture import Fixture
+
+MODELS = ["llama", "llama-fp8", "llama-int4", "qwen-moe"]
+ROLLOUTS = {"no-graphs": ["--enforce-eager"], "coarse-graphs": ["--cudagraph-capture-sizes", "1", "128"]}
+SLOWER_STATUS = 3
+
+
+def compare(fixture: Fixture, checks: Checks, model: str, changed: str, change: str | None, within: float) -> None:
+    """With no `change`, it is the rows that the changed recording had: a full cache can hold requests back."""
+    true = explain(fixture, fixture.out / f"{changed}.jsonl.gz")["phases"]["decode"]
+    change = change or f"rows={round(true['real_rows'])}"
+    predicted = explain(fixture, fixture.out / f"{model}-decode-9.jsonl.gz", "--what-if", change)["what_if"]
+    step, low, high = (1e3 * predicted[key] for key in ("step_seconds", "low", "high"))
+    real = 1e3 * true["step_seconds"]
+    holds = abs(step / real - 1) <= within and low <= real <= high
+    checks.that(f"{model}, {change}, ms", holds, step, f"({low:.2f} to {high:.2f}); {real:.2f}; {step / real - 1:+.0%}")
+
+
+def what_if(fixture: Fixture, checks: Checks) -> None:
+    for model in MODELS:
+        for rows in (1, 32, 64):
+            compare(fixture, checks, model, f"{model}-decode-{rows}", None, 0.1)
+    for weights in ("fp8", "int4"):
+        compare(fixture, checks, "llama", f"llama-{weights}-decode-9", f"weights={weights}", 0.15)
+
+
+def gate(fixture: Fixture, checks: Checks) -> None:
+    for name in ROLLOUTS:
+        pair = [fixture.out / f"llama-int4-{side}decode-9.jsonl.gz" for side in ("", f"{name}-")]
+        done = subprocess.run([fixture.binary, "explain", *pair, "--max-slowdown", "5%"], capture_output=True)
+        checks.equal(f"{name}: exit status", done.returncode, SLOWER_STATUS)
