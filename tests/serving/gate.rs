@@ -59,3 +59,21 @@ fn a_limit_needs_its_percent_sign() {
     let (status, text) = gate("llama-decode-1", "llama-decode-1", "0.05");
     assert!(status == Some(2) && text.contains("such as 5%"), "{text}");
 }
+
+#[test]
+fn the_second_gpu_is_named_apart() {
+    let names = ["llama-decode-9"; 2];
+    let output = explain(
+        &names,
+        &["--gpu", "0", "--after-gpu", "3", "--max-slowdown", "5%"],
+    );
+    assert!(String::from_utf8_lossy(&output.stderr).contains("there is no GPU `3`"));
+    assert!(
+        explain(
+            &names,
+            &["--gpu", "0", "--after-gpu", "0", "--max-slowdown", "5%"]
+        )
+        .status
+        .success()
+    );
+}

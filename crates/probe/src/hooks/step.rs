@@ -128,8 +128,10 @@ impl Step {
     }
 
     pub fn add_schedule(&mut self, schedule: Schedule) {
-        let mut schedules = self.batch_in_preparation().schedules.iter_mut();
-        schedules.any(|known| *known.get_or_insert(schedule) == schedule);
+        let mut places = self.batch_in_preparation().schedules.iter_mut();
+        if let Some(place) = places.find(|place| place.is_none_or(|known| known == schedule)) {
+            *place = Some(schedule);
+        }
     }
 
     fn batch_in_preparation(&mut self) -> &mut Batch {
