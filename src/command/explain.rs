@@ -93,6 +93,7 @@ fn describe(error: &anyhow::Error) -> String {
 
 impl Args {
     fn explain(&self) -> anyhow::Result<()> {
+        self.change()?;
         let origin = Origin::new(&self.source, &self.credentials)?;
         let text = match &self.after {
             Some(after) => {

@@ -28,6 +28,7 @@ const HOST_BOUND_GAPS: f64 = 0.15;
 /// The range spans this share of the step, and this share of each role's change.
 const STEP_ERROR: f64 = 0.04;
 const CHANGE_ERROR: f64 = 0.35;
+const ATTENTION_ERROR: f64 = 0.15;
 const MIN_OPERATIONS_KNOWN: f64 = 0.9;
 const MAX_EXPERTS: u32 = 1024;
 
@@ -124,6 +125,17 @@ impl<'a> StepModel<'a> {
             error += CHANGE_ERROR * extra.abs();
         }
 
+        // Without the lengths, the fixed part of attention is a guess, and further rows multiply its error.
+        if self
+            .decode
+            .by_role
+            .get(&Role::Attention)
+            .is_some_and(|role| !knows_cache(role))
+        {
+            let growth = (then.real_rows / now.real_rows - 1.0).abs();
+            error += ATTENTION_ERROR * ATTENTION_SECONDS * self.per_step(self.layers()) * growth;
+        }
+
         let more_rows = HOST_ROW_SECONDS * (then.real_rows - now.real_rows);
         let usual_host = HOST_SECONDS + HOST_ROW_SECONDS * now.real_rows;
         let (host, least, most) = match is_host_bound {
@@ -193,7 +205,7 @@ impl<'a> StepModel<'a> {
 
     /// Returns the part of attention's time that follows the keys and values that it reads.
     fn cache_seconds(&self, attention: &KernelTotals) -> f64 {
-        if 2.0 * attention.operation_seconds > attention.seconds {
+        if knows_cache(attention) {
             return self.per_step(attention.operand_bytes)
                 / (BANDWIDTH_SHARE * self.now.peaks.bytes_per_second);
         }
@@ -266,6 +278,10 @@ impl<'a> StepModel<'a> {
         let all = all.ok_or(Declined::NoExperts)?;
         Ok(expected(all, rows) / expected(all, self.now.rows))
     }
+}
+
+fn knows_cache(attention: &KernelTotals) -> bool {
+    2.0 * attention.operation_seconds > attention.seconds
 }
 
 /// vLLM pads a batch to these sizes by default.

@@ -67,54 +67,72 @@ pub fn of_steps(report: &StepReport, period: f64) -> TraceViews {
                     phase: kind.phase,
                     batch: Batch {
                         rows: kind.rows,
+                        launching: kind.launching,
                         ..timed.batch()
                     },
                     detail: timed.detail,
                 };
-                let real_share = kind
-                    .real_rows(padding)
-                    .zip(kind.rows)
-                    .map(|(real, rows)| real / f64::from(rows));
-                accumulator.add(&step, real_share, share.weight);
+                let real_rows = kind.real_rows(padding);
+                let rows = kind.rows.map(f64::from);
+                accumulator.add(
+                    &step,
+                    real_rows.zip(rows).map(|(real, rows)| real / rows),
+                    share.weight,
+                );
                 let time = times.add(kind, timed.launches, share, launch_seconds);
-                if let Some(phase) = kind.phase {
-                    let of_phase = totals.by_phase.entry(phase).or_default();
-                    of_phase.add_time(time.seconds, time.gaps);
-                    let steps = Mean {
-                        numerator: time.seconds,
-                        denominator: share.steps,
-                    };
-                    let rows = kind.real_rows(padding).or(kind.rows.map(f64::from));
-                    let rows = rows.map(|rows| rows * share.weight / share.steps);
-                    of_phase.add_steps(
-                        steps,
-                        rows,
-                        kind.launching,
-                        step.role_seconds(share.weight),
-                    );
-                }
+                add_to_phase(&mut totals, &step, real_rows.or(rows), time, share);
             }
         }
         times.write(&mut totals);
         thin(&kinds, sampled_steps / all, report.end_ns, &mut totals);
     }
-    for kind in &kinds {
-        if let Some((phase, rows)) = kind.phase.zip(kind.rows) {
-            let steps = kind.counts.count as f64 * kept;
-            let of_phase = totals.by_phase.get(&phase);
-            let each = of_phase
-                .and_then(|phase| phase.step_seconds.value())
-                .unwrap_or(0.0);
-            totals.add_rows(
-                phase,
-                rows.into(),
-                kind.real_rows(padding),
-                steps,
-                steps * each,
-            );
-        }
-    }
+    kinds
+        .iter()
+        .for_each(|kind| add_rows(&mut totals, kind, padding, kept));
     accumulator.finish(totals)
+}
+
+/// Adds the steps that one timed step with so many real rows stands for.
+fn add_to_phase(
+    totals: &mut TraceTotals,
+    step: &Step,
+    rows: Option<f64>,
+    time: Time,
+    share: Share,
+) {
+    let Some(phase) = step.phase else { return };
+    let of_phase = totals.by_phase.entry(phase).or_default();
+    of_phase.add_time(time.seconds, time.gaps);
+    let steps = Mean {
+        numerator: time.seconds,
+        denominator: share.steps,
+    };
+    let rows = rows.map(|rows| rows * share.weight / share.steps);
+    of_phase.add_steps(
+        steps,
+        rows,
+        step.batch.launching,
+        step.role_seconds(share.weight),
+    );
+}
+
+/// Adds the rows of the share `kept` of a kind's steps, timed or not.
+fn add_rows(totals: &mut TraceTotals, kind: &Kind, padding: f64, kept: f64) {
+    let Some((phase, rows)) = kind.phase.zip(kind.rows) else {
+        return;
+    };
+    let steps = kind.counts.count as f64 * kept;
+    let each = totals
+        .by_phase
+        .get(&phase)
+        .and_then(|phase| phase.step_seconds.value());
+    totals.add_rows(
+        phase,
+        rows.into(),
+        kind.real_rows(padding),
+        steps,
+        steps * each.unwrap_or(0.0),
+    );
 }
 
 /// Each request of a step gets a token. A prefill step is taken to have one new prompt, and the other
