@@ -1,4 +1,4 @@
-# Scrapes both engines, whose real row counts give token fill and graph padding.
+# Scrapes both engines, for their requests and KV cache, and for rows and tokens where the probe has none.
 apiVersion: monitoring.coreos.com/v1
 kind: ServiceMonitor
 metadata:

@@ -33,6 +33,11 @@ serviceMonitor:
 prometheusRule:
   enabled: true
   labels: {release: prometheus}
+  alertLabels: {team: inference}
+  alerts:
+    HopperAllocatedButIdle: {enabled: false}
+    HopperStepRegression: {labels: {severity: critical}}
+  runbookUrl: https://wiki.example/runbooks
 dashboards:
   enabled: true
   namespace: default

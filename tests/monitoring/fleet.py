@@ -9,6 +9,10 @@ from dataclasses import dataclass
 GRAPH_SIZES = (1, 2, 4, *range(8, 513, 8))
 STEPS_PER_SECOND = 180
 PREFILL_ROWS = 2048
+PREFILL_SECONDS = 0.055
+ATTENTION_FILL = 0.06
+MFU = 0.05
+VLLM_PREFIXES = {"vllm": "vllm:", "ray": "ray_vllm_", "old_ray": "ray_vllm:"}
 # The probe traces this many seconds of a minute.
 TRACED = 0.4
 # The default probe times this many steps of a minute.
@@ -45,6 +49,29 @@ class Pod:
     # This is each GPU's share of kernel time in collectives.
     collectives: tuple[float, ...] = ()
     speculative: bool = False
+    # The exporter serves phases, roles and tokens, and its fill covers attention.
+    phases: bool = False
+    fill_known: float = 1.0
+    attention_share: float = 0.3
+    # The host lengthens each step by this share of its kernels' time.
+    gaps: float = 0.0
+    # The engine has no request for this share of the time.
+    idle: float = 0.0
+    stalled: bool = False
+    model: str = "H100"
+    # These are vLLM's data-parallel engines, each with the same load.
+    engines: int = 1
+    kv_cache: float = 0.1
+    waiting: int = 0
+
+    @property
+    def step_seconds(self) -> float:
+        return (1 + self.gaps) / STEPS_PER_SECOND
+
+    @property
+    def steps(self) -> float:
+        """The decode steps of one minute."""
+        return 60 * (1 - self.idle) / self.step_seconds if self.rows and not self.stalled else 0
 
     @property
     def launched(self) -> int:
@@ -89,14 +116,24 @@ def input_series(story: Story, minutes: int, exporter_down: range = range(0)) ->
 
 def engine_points(pod: Pod) -> Iterator[Point]:
     labels = pod.labels | {"instance": f"{pod.name if pod.namespace else pod.node}:8000"}
-    steps = 60 * STEPS_PER_SECOND if pod.rows else 0
+    steps = pod.steps
     prefills = 60 * pod.prefills_per_second
-    if pod.engine == "vllm":
-        yield "vllm:generation_tokens_total", labels, steps * pod.rows
-        yield "vllm:iteration_tokens_total_count", labels, steps
-        if pod.speculative:
-            yield "vllm:spec_decode_num_draft_tokens_total", labels, steps * pod.rows
+    running = 0 if pod.idle else pod.rows
+    if prefix := VLLM_PREFIXES.get(pod.engine or ""):
+        for index in range(pod.engines):
+            own = labels | {"engine": str(index)}
+            yield f"{prefix}generation_tokens_total", own, steps * pod.rows
+            yield f"{prefix}prompt_tokens_total", own, prefills * PREFILL_ROWS
+            yield f"{prefix}iteration_tokens_total_count", own, steps
+            yield f"{prefix}num_requests_running", own, running
+            yield f"{prefix}num_requests_waiting", own, pod.waiting
+            yield f"{prefix}kv_cache_usage_perc", own, pod.kv_cache
+            if pod.speculative:
+                yield f"{prefix}spec_decode_num_draft_tokens_total", own, steps * pod.rows
     if pod.engine == "sglang":
+        yield "sglang:num_running_reqs", labels, running
+        yield "sglang:num_queue_reqs", labels, pod.waiting
+        yield "sglang:token_usage", labels, pod.kv_cache
         # Every rank counts its passes, and only the first counts tokens.
         for rank in range(len(pod.gpus)):
             own = labels | {"tp_rank": str(rank)}
@@ -143,6 +180,8 @@ def exporter_points(pod: Pod, minute: int, chance: random.Random) -> Iterator[Po
                     yield f"hopper_pod_{stem}_total", held, value
         if pod.probe and pod.counts:
             yield from counted_points(pod, device, held)
+        if pod.probe and pod.phases:
+            yield from phase_points(pod, device, held)
         if pod.collectives:
             yield "hopper_kernel_seconds_total", device, TRACED
             nccl = device | {"family": "nccl"}
@@ -151,6 +190,34 @@ def exporter_points(pod: Pod, minute: int, chance: random.Random) -> Iterator[Po
                 nccl,
                 TRACED * pod.collectives[rank],
             )
+
+
+def phase_points(pod: Pod, device: Labels, held: Labels) -> Iterator[Point]:
+    steps = TIMED_STEPS if pod.steps else 0
+    prefill_seconds = steps * PREFILL_SECONDS * pod.prefills_per_second / STEPS_PER_SECOND
+    decode = {"phase": "decode"}
+    own = [
+        ("generated_tokens", {}, pod.steps * pod.rows),
+        ("phase_seconds", decode, steps * pod.step_seconds),
+        ("phase_seconds", {"phase": "prefill"}, prefill_seconds),
+    ]
+    for stem, value in (("step_seconds", pod.step_seconds), ("rows", pod.launched), ("real_rows", pod.rows)):
+        own += [(f"phase_{stem}", decode, steps * value), (f"phase_{stem}_steps", decode, steps)]
+    for stem, labels, value in own:
+        yield f"hopper_{stem}_total", device | labels, value
+        if pod.namespace:
+            yield f"hopper_pod_{stem}_total", held | labels, value
+    yield "hopper_phase_mfu_ratio", device | decode, MFU
+    kernel_seconds = steps / STEPS_PER_SECOND
+    for stem, value in mean("tensor_fill_known", pod.fill_known, kernel_seconds):
+        yield f"hopper_{stem}_total", device, value
+    for role, share, fill, known in (
+        ("attention", pod.attention_share, ATTENTION_FILL, 1),
+        ("gate_up", 1 - pod.attention_share, pod.fill, pod.fill_known),
+    ):
+        yield "hopper_decode_role_kernel_seconds_total", device | {"role": role}, share * kernel_seconds
+        for stem, value in mean("decode_role_fragment_fill", fill, known * share * kernel_seconds):
+            yield f"hopper_{stem}_total", device | {"role": role}, value
 
 
 def counted_points(pod: Pod, device: Labels, held: Labels) -> Iterator[Point]:
@@ -177,8 +244,8 @@ def mean(stem: str, value: float, seconds: float) -> Iterator[tuple[str, float]]
 
 
 def device_points(pod: Pod, device: Labels, minute: int) -> Iterator[Point]:
-    busy = 0.99 if pod.rows else 0
-    yield "hopper_gpu_info", device, 1
+    busy = 0.99 if pod.steps else 0
+    yield "hopper_gpu_info", device | {"model": pod.model}, 1
     yield "hopper_power_watts", device, 400
     yield "hopper_memory_total_bytes", device, 140e9
     yield "hopper_memory_used_bytes", device, 120e9
@@ -200,11 +267,13 @@ def traced(pod: Pod, chance: random.Random) -> Iterator[tuple[str, float]]:
     seconds = (TIMED_STEPS / STEPS_PER_SECOND if pod.counts else TRACED) if pod.rows else 0
     steps = seconds * STEPS_PER_SECOND
     prefills = sum(chance.random() < pod.prefills_per_second * seconds / 10 for _ in range(10))
-    prefill_seconds = 0.055 * prefills
+    prefill_seconds = PREFILL_SECONDS * prefills
     yield "steps", steps + prefills
     yield "step_rows", steps * pod.launched + prefills * PREFILL_ROWS
     yield "decode_steps", steps
     yield "decode_rows", steps * pod.launched
-    yield "fragment_fill_numerator_seconds", pod.fill * seconds + prefill_seconds
+    attention = pod.attention_share if pod.phases else 0
+    fill = (1 - attention) * pod.fill + attention * ATTENTION_FILL
+    yield "fragment_fill_numerator_seconds", fill * seconds + prefill_seconds
     yield "fragment_fill_denominator_seconds", seconds + prefill_seconds
     yield from mean("wave_efficiency", pod.wave_efficiency, seconds)

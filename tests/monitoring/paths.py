@@ -8,5 +8,6 @@ RULES = ROOT / "deploy/rules"
 DASHBOARDS = ROOT / "dashboards"
 COMPOSE = ROOT / "deploy/compose"
 DECODE = ROOT / "recordings/decode-8.jsonl.gz"
+VLLM = ROOT / "tests/support/data/vllm"
 GOLDEN = ROOT / "tests/support/data/golden/scrape.txt"
 EXPORTER = Path(os.environ.get("HOPPER_EXPORTER", ROOT / "target/debug/hopper-exporter"))

@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+import yaml
 from fleet import Labels
 from paths import RULES
 
@@ -33,11 +34,29 @@ def firing(minute: int, *alerts: Mapping[str, str]) -> Check:
     return expect(minute, query, *((dict(alert), 1) for alert in alerts))
 
 
+def says(minute: int, name: str, labels: Mapping[str, str], description: str) -> Check:
+    """One alert of this name fires, with this description."""
+    groups = yaml.safe_load((RULES / "efficiency.yml").read_text())["groups"]
+    (rule,) = (rule for rule in groups[0]["rules"] if rule.get("alert") == name)
+    alert = {
+        "exp_labels": rule["labels"] | dict(labels),
+        "exp_annotations": rule["annotations"] | {"description": description},
+    }
+    return {"eval_time": f"{minute}m", "alertname": name, "exp_alerts": [alert]}
+
+
 def run(series: Sequence[Labels], checks: Sequence[Check], rules: Path = RULES) -> None:
     case = {
         "rule_files": [str(rules / "*.yml")],
-        "group_eval_order": ["hopper-workloads", "hopper-efficiency", "hopper-health"],
-        "tests": [{"interval": "1m", "input_series": series, "promql_expr_test": checks}],
+        "group_eval_order": ["hopper-workloads", "hopper-efficiency", "hopper-capacity", "hopper-health"],
+        "tests": [
+            {
+                "interval": "1m",
+                "input_series": series,
+                "promql_expr_test": [check for check in checks if "expr" in check],
+                "alert_rule_test": [check for check in checks if "alertname" in check],
+            }
+        ],
     }
     with tempfile.NamedTemporaryFile("w", suffix=".yml") as file:
         json.dump(case, file)

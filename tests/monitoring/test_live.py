@@ -21,18 +21,23 @@ SHORT_TIMES = [
     "baseline_samples=10",
     "regression_for=12s",
     "regression_hold=2s",
+    "gpu_hour_price=2",
 ]
 STEPS_PER_SECOND = 190
 TOKENS_PER_SECOND = STEPS_PER_SECOND * rollout.ROWS
+# The rollout's recording has no prefill, no real rows and no tokens.
+DEMO_ONLY = r"hopper_(phase_(real_rows|graph_padding|token_fill)|prefill_verdict|(generated|prompt)_tokens)"
 # The rollout also changes the engine.
 ENGINES = {
     rollout.OLD_POD: {
         "vllm:generation_tokens_total": TOKENS_PER_SECOND,
         "vllm:iteration_tokens_total_count": STEPS_PER_SECOND,
+        "vllm:kv_cache_usage_perc": 0,
     },
     rollout.NEW_POD: {
         'sglang:realtime_tokens_total{mode="decode"}': TOKENS_PER_SECOND,
         'sglang:cuda_graph_passes_total{mode="decode_cuda_graph"}': STEPS_PER_SECOND,
+        "sglang:token_usage": 0,
     },
 }
 
@@ -77,7 +82,7 @@ def values(live, panel, legend, **chosen):
 def test_both_regression_alerts_reach_alertmanager(live):
     fill, stall = (live.alerts[f"Hopper{view}Regression"]["annotations"] for view in ("Fill", "Stall"))
     assert re.fullmatch(
-        r"The fill of chat is 8\d\.?\d*% below its past at this load\.",
+        r"The fill of chat is 8\d\.?\d*% below its past at this load\. In chat-new, \w+ went from [\d.]+% to [\d.]+%\.",
         fill["description"],
     )
     assert re.match(
@@ -101,7 +106,7 @@ def test_every_rule_runs_without_an_error(live):
         get(live.prometheus, "/metrics"),
         re.MULTILINE,
     )
-    assert failures == ["0"] * 3
+    assert failures == ["0"] * 4
 
 
 @pytest.mark.parametrize("scrape", ["golden", "demo", "replay"])
@@ -111,18 +116,11 @@ def test_promtool_accepts_the_scrape(live, scrape):
     subprocess.run(["promtool", "check", "metrics"], input=text, text=True, check=True)
 
 
-@pytest.mark.parametrize("query", QUERIES, ids=str)
+# Every GPU here is held, so test_capacity.py has the panel of those that are not.
+@pytest.mark.parametrize("query", [query for query in QUERIES if query.panel != "Unallocated"], ids=str)
 def test_every_query_returns_data(live, query):
-    for chosen in (
-        {},
-        {
-            "namespace": "llm",
-            "workload": "chat",
-            "pod": rollout.NEW_POD,
-            "node": "node-1",
-            "gpu": "0",
-        },
-    ):
+    pod = {"namespace": "llm", "workload": "chat", "pod": rollout.NEW_POD, "node": "node-1", "gpu": "0"}
+    for chosen in ({}, {"node": "host:9410"} if re.search(DEMO_ONLY, query.expr) else pod):
         series = query.run(live.prometheus, **chosen)
         assert series, chosen
         assert all(math.isfinite(value) for _, value in series)
@@ -135,7 +133,7 @@ def test_every_query_returns_data(live, query):
 
 
 def test_the_demo_fills_every_panel_that_it_has_the_data_for(live):
-    lacks = r"vLLM|`range`|ollectives|XIDs|baseline"
+    lacks = r"vLLM|`range`|`kubelet`|ollectives|XIDs|baseline"
     due = [query for query in QUERIES if not re.search(lacks, f"{query} {query.description.split('Needs')[-1]}")]
     assert len(due) > 0.75 * len(QUERIES)
     assert [str(query) for query in due if not query.run(live.prometheus, node="host:9410")] == []

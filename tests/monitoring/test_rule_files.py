@@ -37,7 +37,7 @@ def test_every_alert_has_a_runbook_and_a_case():
     alerts = [rule for rule in ALL_RULES if "alert" in rule]
     headings = re.findall(r"^## (Hopper\w+)$", (ROOT / "docs/runbooks.md").read_text(), re.MULTILINE)
     assert sorted(headings) == sorted(rule["alert"] for rule in alerts)
-    files = ("health.test.yml", "test_regressions.py", "test_workloads.py")
+    files = ("health.test.yml", "test_regressions.py", "test_rollouts.py", "test_workloads.py")
     cases = "".join((HERE / name).read_text() for name in files)
     for rule in alerts:
         assert rule["annotations"]["runbook"] == f"docs/runbooks.md#{rule['alert'].lower()}"
@@ -97,6 +97,7 @@ def test_a_regression_that_stays_becomes_the_baseline(tmp_path):
         ("fill_drop", "'fill_drop' is not NAME=VALUE"),
         ("fill_drop=20%", "fill_drop takes a number such as 0.2"),
         ("window=10", "window takes a duration such as 10m"),
+        ("runbook_url=wiki", "runbook_url takes the plain URL"),
         ("window=", "window takes a duration"),
     ],
 )
@@ -105,6 +106,13 @@ def test_a_bad_setting_is_refused_and_nothing_is_written(tmp_path, setting, mess
     assert result.returncode == 2
     assert message in result.stderr
     assert list(tmp_path.iterdir()) == []
+
+
+def test_each_alert_can_link_to_its_runbook(tmp_path):
+    assert configure(tmp_path, "runbook_url=https://wiki.example/runbooks").returncode == 0
+    groups = [group for path in tmp_path.glob("*.yml") for group in yaml.safe_load(path.read_text())["groups"]]
+    urls = {rule["annotations"]["runbook_url"] for group in groups for rule in group["rules"] if "alert" in rule}
+    assert urls == {f"https://wiki.example/runbooks#{rule['alert'].lower()}" for rule in ALL_RULES if "alert" in rule}
 
 
 def test_the_originals_are_never_overwritten():

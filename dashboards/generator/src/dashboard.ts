@@ -3,6 +3,7 @@
 import * as ui from "@grafana/schema";
 
 import { DATASOURCE, type Panel } from "./panels";
+import { held } from "./promql";
 
 const TAG = "hopper-exporter";
 
@@ -36,6 +37,22 @@ const VARIABLES: ui.VariableModel[] = [
   choice("gpu", "GPU", 'label_values(hopper_gpu_info{instance=~"$node"}, gpu)'),
 ];
 
+const holders = (offset: string) =>
+  `group by (namespace, workload, pod) (${held("gpu_pod:hopper_holder:info")}${offset})`;
+
+/** Marks each new pod of a workload that was already running. */
+const ROLLOUTS = {
+  name: "Rollouts",
+  datasource: DATASOURCE,
+  iconColor: "purple",
+  expr:
+    `count by (namespace, workload) (${holders("")} unless ${holders(" offset $__interval")}) ` +
+    `and on (namespace, workload) ${holders(" offset $__interval")}`,
+  step: "1m",
+  titleFormat: "New pods of {{workload}}",
+  tagKeys: "namespace,workload",
+};
+
 /** Fills lines of 24 columns from the left, under a heading for each row. */
 function layOut(rows: Record<string, Panel[]>): (ui.Panel | ui.RowPanel)[] {
   const placed: (ui.Panel | ui.RowPanel)[] = [];
@@ -56,7 +73,7 @@ function layOut(rows: Record<string, Panel[]>): (ui.Panel | ui.RowPanel)[] {
 }
 
 export function dashboard(
-  about: { name: string; title: string; description: string; from: string },
+  about: { name: string; title: string; description: string; from: string; rollouts?: boolean },
   rows: Record<string, Panel[]>,
 ): ui.Dashboard {
   return {
@@ -69,6 +86,7 @@ export function dashboard(
     graphTooltip: ui.DashboardCursorSync.Crosshair,
     time: { from: about.from, to: "now" },
     refresh: "1m",
+    annotations: { list: [{ ...ROLLOUTS, enable: about.rollouts ?? false }] },
     templating: { list: VARIABLES },
     links: [
       {

@@ -1,45 +1,91 @@
 import { dashboard } from "./dashboard";
 import { bars, lines, numbers, stacked, table } from "./panels";
-import { chosen, held, of, over, pods, view } from "./promql";
+import { chosen, held, involved, of, over, pods, view, workloads } from "./promql";
 
 const NAME = "{{namespace}} {{workload}}";
-const allocated = held("gpu_pod:hopper_allocated:gpus");
-const lost = held("gpu_pod:hopper_lost:gpus");
-const tokens = pods("pod:hopper_engine_tokens:rate");
+const allocated = workloads("workload:hopper_allocated:gpus");
+const lost = workloads("workload:hopper_lost:gpus");
+const watts = workloads("workload:hopper_power:watts");
+const tokens = workloads("workload:hopper_tokens:rate");
+const cost = workloads("workload:hopper_cost:per_hour");
+const spare = workloads("workload:hopper_spare:gpus");
 
-const total = (expr: string) => `sum by (namespace, workload) (${expr})`;
 const average = (series: string) => `avg by (namespace, workload) ${pods(series)}`;
-const overRange = (expr: string) => `sum_over_time(${total(expr)}[$__range:$__interval])`;
+const overRange = (expr: string) => `sum_over_time((${expr})[$__range:$__interval])`;
 const hours = (expr: string) => `${overRange(expr)} * $__interval_ms / 3600000`;
-/** Tokens are a whole pod's, so they are set against all of its GPUs, and only where they are known. */
-const behindTokens = (series: string) => `${series} and on (namespace, pod) ${tokens}`;
-const gpus = behindTokens("gpu_pod:hopper_allocated:gpus");
-const watts = behindTokens("gpu_pod:hopper_power:watts");
+/** Sets one sum against another, over the times at which both are known. */
+const quotient = (part: string, whole: string) =>
+  over(overRange(`${part} and ${whole}`), overRange(`${whole} and ${part}`));
+const MILLIONS_AN_HOUR = 3600 / 1e6;
+
+// Reading every holder's whole day would take most of a table's time, so the past is looked at in steps.
+const holders = held("gpu_pod:hopper_holder:info");
+const inRange = (columns: Record<string, string>) =>
+  Object.fromEntries(
+    Object.entries(columns).map(([name, expr]) => [
+      name,
+      involved(expr, `${holders} or last_over_time(${holders}[$__range:10m])`),
+    ]),
+  );
+
+const capacity = table({
+  title: "GPUs that could go",
+  read:
+    "A model, and not a measurement: the replicas that would carry the busiest moment of the time range within " +
+    "`token_seconds` a token, the KV cache and the queue. It errs towards more replicas, and counts none for " +
+    "failures. ∞ means that no number of replicas meets the target. Remove one at a time.",
+  needs: ["probe", "engine", "rules"],
+  unit: "short",
+  width: 12,
+  queries: inRange({
+    "Spare GPUs": `min_over_time(${spare}[$__range])`,
+    "Replicas needed": `max_over_time(${workloads("workload:hopper_needed:replicas")}[$__range])`,
+    "Replicas now": workloads("workload:hopper_serving:replicas"),
+  }),
+});
 
 const ranking = table(
   {
     title: "Workloads by lost GPU-hours",
     read:
       "Over the time range. Lost is allocated time less the part used of the nearer ceiling, tensor pipe or DRAM: " +
-      "an upper bound on what tuning could win. Idle is the part of it with no kernel running. Start at the top. " +
+      "an upper bound on what tuning could win. Idle is the part of it with no kernel running. It says nothing of tokens, so read it beside them. " +
       "Pods that share a GPU are charged equal parts. The last two columns count generated tokens and GPU power.",
-    needs: ["nvml", "rules", "engine"],
+    needs: ["nvml", "rules", "tokens"],
     unit: "short",
-    queries: {
+    queries: inRange({
       "Lost GPU-hours": hours(lost),
-      "Idle GPU-hours": hours(held("gpu_pod:hopper_idle:gpus")),
+      "Idle GPU-hours": hours(workloads("workload:hopper_idle:gpus")),
       "Allocated GPU-hours": hours(allocated),
-      "Lost share": over(overRange(lost), overRange(allocated)),
-      "Tokens per GPU-second": over(overRange(tokens), overRange(gpus)),
-      "Tokens per joule": over(overRange(tokens), overRange(watts)),
-    },
+      "Lost share": quotient(lost, allocated),
+      "Tokens per GPU-second": quotient(tokens, allocated),
+      "Tokens per joule": quotient(tokens, watts),
+    }),
   },
   { "Lost share": "percentunit" },
 );
 
 export const fleet = dashboard(
-  { name: "fleet", title: "Fleet", description: "Which workloads lose the most GPU time.", from: "now-24h" },
+  { name: "fleet", title: "Fleet", description: "How many GPUs could go, and which workloads lose the most.", from: "now-24h" },
   {
+    Capacity: [
+      capacity,
+      lines({
+        title: "Cost of a million tokens",
+        read: "The price of the GPUs held over the tokens generated, in the price's currency. Prompts are in that cost.",
+        needs: ["tokens", "price", "rules"],
+        unit: "short",
+        queries: { [NAME]: involved(over(cost, `${MILLIONS_AN_HOUR} * ${tokens}`)) },
+      }),
+      numbers({
+        title: "Unallocated",
+        read: "GPUs that no pod holds. They belong to no workload, so choosing one empties this panel.",
+        needs: ["kubelet", "rules"],
+        unit: "short",
+        empty: "None",
+        queries: { GPUs: `sum(${held("gpu:hopper_unallocated:gpus")})` },
+      }),
+    ],
     Now: [
       numbers({
         title: "GPUs",
@@ -84,29 +130,40 @@ export const fleet = dashboard(
         read: "The ranking's lost time as it accrues, in GPUs. A step up at a rollout is a regression or more replicas.",
         needs: ["nvml", "rules"],
         unit: "short",
-        queries: { [NAME]: total(lost) },
+        queries: { [NAME]: involved(lost) },
       }),
       lines({
         title: "Tokens per GPU-second",
         read: "Generated tokens over the GPUs held. It rises with the batch, so compare hours of like traffic.",
-        needs: ["engine", "rules"],
+        needs: ["tokens", "rules"],
         unit: "short",
-        queries: { [NAME]: over(total(tokens), total(gpus)) },
+        queries: { [NAME]: involved(over(tokens, allocated)) },
       }),
       lines({
         title: "Tokens per joule",
         read: "Generated tokens over the GPUs' energy, without the host's. Higher is better.",
-        needs: ["nvml", "engine", "rules"],
+        needs: ["nvml", "tokens", "rules"],
         unit: "short",
-        queries: { [NAME]: over(total(tokens), total(watts)) },
+        queries: { [NAME]: involved(over(tokens, watts)) },
       }),
     ],
     "Against each workload's own past": [
       lines({
+        title: "Decode step",
+        read: "Beside its median at the same load. HopperStepRegression fires at a fifth longer by default.",
+        needs: ["probe", "rules"],
+        unit: "s",
+        width: 24,
+        queries: {
+          [NAME]: average('pod:hopper_judged:value{view="step"}'),
+          [`${NAME} baseline`]: average('pod:hopper_judged_baseline:value{view="step"}'),
+        },
+      }),
+      lines({
         title: "Fill",
         read:
-          "Token fill, or the kernels' fill where no engine is scraped, beside its median at the same load. " +
-          "It follows traffic, so look at the gap. HopperFillRegression fires at a fifth by default.",
+          "Token fill, or the kernels' fill where real rows are unknown, beside its median at the same load. " +
+          "It follows traffic, so look at the gap. HopperFillRegression fires when a role loses a fifth.",
         needs: ["probe", "rules"],
         queries: {
           [NAME]: average('pod:hopper_view:ratio{view="fill"}'),

@@ -57,13 +57,14 @@ const views = [
   lines({
     title: "6. Fragment fill",
     read:
-      "Useful multiply-adds over those issued, for the known share of GEMM time. More rows per step raise it. " +
+      "Useful multiply-adds over those issued, for the known share of tensor-kernel time. More rows per step raise it. " +
       "The m64 line is a model of a kernel with tokens on M, not a measurement.",
     needs: ["probe"],
     queries: {
       fill: ratio("fragment_fill"),
       "m64 model": ratio("fragment_fill_m64"),
       "GEMM time with a known fill": ratio("fragment_fill_known"),
+      "tensor-kernel time with a known fill": ratio("tensor_fill_known"),
     },
   }),
   lines({
@@ -86,8 +87,8 @@ const views = [
   }),
   lines({
     title: "Token fill",
-    read: "Fragment fill times the engine's real rows over the rows launched: the tensor work that is for real tokens.",
-    needs: ["probe", "engine", "rules"],
+    read: "Fragment fill times the real rows over the rows launched: the tensor work that is for real tokens.",
+    needs: ["probe", "realRows", "rules"],
     width: 12,
     queries: { "{{pod}}": pods("pod:hopper_token_fill:ratio") },
   }),
@@ -215,6 +216,7 @@ export const gpu = dashboard(
     title: "GPU or pod",
     description: "The eight views of one GPU or pod. With several GPUs chosen, they are means.",
     from: "now-1h",
+    rollouts: true,
   },
   {
     Verdict: [

@@ -1,5 +1,6 @@
 import { dashboard } from "./dashboard";
 import { bars, lines, stacked, table } from "./panels";
+import { phases } from "./phases";
 import { DEVICE, mean, over, pods, rate, view } from "./promql";
 
 /** The label that a breakdown goes by, which is also its metrics' prefix. */
@@ -43,8 +44,10 @@ export const kernels = dashboard(
     title: "Kernels",
     description: "Which part of the model, and which kernels, take the time.",
     from: "now-1h",
+    rollouts: true,
   },
   {
+    "Decode and prefill": phases,
     "Layer roles": [
       stacked({
         title: "Kernel time by role",
@@ -72,9 +75,13 @@ export const kernels = dashboard(
       }),
       bars({
         title: "How much is known",
-        read: "Shares of GEMM time. The roles and the fill on this page speak only for these shares.",
+        read: "Shares of the time of GEMMs, and of all tensor kernels. The roles and the fill on this page speak only for these shares.",
         needs: ["probe"],
-        queries: { "has a role": view("role_known"), "has a fill": view("fragment_fill_known") },
+        queries: {
+          "has a role": view("role_known"),
+          "has a fill": view("fragment_fill_known"),
+          "tensor kernels with a fill": view("tensor_fill_known"),
+        },
       }),
     ],
     "Kernel families": [
@@ -121,7 +128,7 @@ export const kernels = dashboard(
       lines({
         title: "Real and launched rows",
         read: "Per decode step. The engine pads each batch up to the next captured graph size, and the gap is that padding.",
-        needs: ["probe", "engine", "rules"],
+        needs: ["probe", "realRows", "rules"],
         unit: "short",
         queries: {
           "{{pod}} real": pods("pod:hopper_real_rows:mean"),
@@ -133,7 +140,7 @@ export const kernels = dashboard(
         read:
           "The share of launched rows that are not real. The engines' default graph sizes keep it under 44%. " +
           "Above that, capture more sizes. Rejected draft tokens count here too.",
-        needs: ["probe", "engine", "rules"],
+        needs: ["probe", "realRows", "rules"],
         queries: { "{{pod}}": `1 - ${pods("pod:hopper_real_rows:ratio")}` },
       }),
     ],

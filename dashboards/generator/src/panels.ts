@@ -16,6 +16,10 @@ const NEEDS = {
   probe: "the probe",
   range: "the `range` source",
   engine: "vLLM's or SGLang's metrics",
+  tokens: "the probe's tokens or vLLM's or SGLang's",
+  realRows: "the probe's real rows or vLLM's or SGLang's",
+  kubelet: "the `kubelet` source",
+  price: "the `gpu_hour_price` setting",
   rules: "the rules in `deploy/rules`",
 };
 
@@ -159,10 +163,14 @@ export function table(spec: Spec, units: Record<string, Unit> = {}): Panel {
   const columns = Object.keys(spec.queries);
   const field = (index: number) => (columns.length === 1 ? "Value" : `Value #${base.targets![index].refId}`);
   const renameByName = Object.fromEntries(columns.map((column, index) => [field(index), column]));
-  base.fieldConfig!.overrides = Object.entries(units).map(([column, unit]) => ({
+  // A default unit would apply to the labels too, and show GPU 3 as 300%.
+  const { unit, ...defaults } = base.fieldConfig!.defaults;
+  const overrides = columns.map((column) => ({
     matcher: { id: "byName", options: column },
-    properties: [{ id: "unit", value: unit }],
+    properties: [{ id: "unit", value: units[column] ?? unit }],
   }));
+  const labels = { matcher: { id: "byType", options: "string" }, properties: [{ id: "unit", value: "string" }] };
+  base.fieldConfig = { defaults, overrides: [labels, ...overrides] };
   return {
     ...base,
     options: {

@@ -60,3 +60,13 @@ export function pods(series: string): string {
   const holders = `group by (namespace, workload, pod) (${held("gpu_pod:hopper_holder:info")})`;
   return `(${series} * on (namespace, pod) group_left (workload) ${holders})`;
 }
+
+/** A recorded series of whole workloads. */
+export function workloads(series: string): string {
+  return `${series}{namespace=~"$namespace", workload=~"$workload"}`;
+}
+
+/** Keeps the workloads that have a chosen pod on a chosen GPU, by default at the time of the value. */
+export function involved(expr: string, holders = held("gpu_pod:hopper_holder:info")): string {
+  return `(${expr}) and on (namespace, workload) (${holders})`;
+}

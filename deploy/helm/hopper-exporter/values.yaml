@@ -86,6 +86,12 @@ prometheusRule:
   labels: {}
   # By name, such as `down_for: 5m`. docs/monitoring.md lists them.
   thresholds: {}
+  # Added to every alert, such as `team: inference`.
+  alertLabels: {}
+  # By name, such as `HopperAllocatedButIdle: {enabled: false}` or `HopperStepRegression: {labels: {severity: critical}}`.
+  alerts: {}
+  # Where you publish docs/runbooks.md. Each alert gets a `runbook_url` to its own section.
+  runbookUrl: ""
 
 # One ConfigMap a dashboard, for Grafana's sidecar.
 dashboards:

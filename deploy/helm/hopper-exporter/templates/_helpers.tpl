@@ -110,3 +110,13 @@ timeoutSeconds: 5
     - name: tmp
       mountPath: /tmp
 {{- end }}
+
+{{- /* A number as it is, or a Prometheus duration in seconds. */}}
+{{- define "hopper.amount" -}}
+{{- $units := dict "" 1 "ms" 0.001 "s" 1 "m" 60 "h" 3600 "d" 86400 "w" 604800 "y" 31536000 }}
+{{- $sum := 0.0 }}
+{{- range regexFindAll "[0-9.]+[a-z]*" . -1 }}
+{{- $sum = addf $sum (mulf (regexFind "[0-9.]+" .) (get $units (regexFind "[a-z]+" .))) }}
+{{- end }}
+{{- $sum }}
+{{- end }}

@@ -40,6 +40,12 @@ groups:
           gpu_pod:hopper_holder:info * on (instance, uuid, gpu_instance) group_left ()
           (gpu:hopper_size:gpus / count by (instance, uuid, gpu_instance) (gpu_pod:hopper_holder:info))
 
+      # Only where a device has one holder do its own series speak for that pod.
+      - record: gpu_pod:hopper_sole_holder:info
+        expr: |
+          gpu_pod:hopper_holder:info
+          and on (instance, uuid, gpu_instance) count by (instance, uuid, gpu_instance) (gpu_pod:hopper_holder:info) == 1
+
       # MIG instances have no nvidia-smi number.
       - record: gpu:hopper_busy:ratio
         expr: |
@@ -166,7 +172,88 @@ groups:
               rate(hopper_wave_efficiency_denominator_seconds_total[10m]) # set: window
           )
 
-      # The same parts from every step, which the CUPTI tracer does not give. As above, `steps` are those
+      - record: pod:hopper_traced:rate
+        labels: {part: kernel_seconds}
+        expr: |
+          sum by (namespace, workload, pod) (
+            rate(hopper_pod_kernel_seconds_total[10m]) # set: window
+              and on (namespace, workload, pod) gpu_pod:hopper_holder:info
+            or gpu_pod:hopper_holder:info{namespace=""} * on (instance, uuid, gpu_instance) group_left
+              rate(hopper_kernel_seconds_total[10m]) # set: window
+          )
+
+      # The same for each phase. Each sum has its own count of steps, since a step can lack any of them.
+      - record: pod:hopper_phase:rate
+        labels: {part: seconds}
+        expr: |
+          sum by (namespace, workload, pod, phase) (
+            rate(hopper_pod_phase_seconds_total[10m]) # set: window
+              and on (namespace, workload, pod) gpu_pod:hopper_holder:info
+            or gpu_pod:hopper_holder:info{namespace=""} * on (instance, uuid, gpu_instance) group_right (workload, pod)
+              rate(hopper_phase_seconds_total[10m]) # set: window
+          )
+
+      - record: pod:hopper_phase:rate
+        labels: {part: step_seconds}
+        expr: |
+          sum by (namespace, workload, pod, phase) (
+            rate(hopper_pod_phase_step_seconds_total[10m]) # set: window
+              and on (namespace, workload, pod) gpu_pod:hopper_holder:info
+            or gpu_pod:hopper_holder:info{namespace=""} * on (instance, uuid, gpu_instance) group_right (workload, pod)
+              rate(hopper_phase_step_seconds_total[10m]) # set: window
+          )
+
+      - record: pod:hopper_phase:rate
+        labels: {part: step_seconds_steps}
+        expr: |
+          sum by (namespace, workload, pod, phase) (
+            rate(hopper_pod_phase_step_seconds_steps_total[10m]) # set: window
+              and on (namespace, workload, pod) gpu_pod:hopper_holder:info
+            or gpu_pod:hopper_holder:info{namespace=""} * on (instance, uuid, gpu_instance) group_right (workload, pod)
+              rate(hopper_phase_step_seconds_steps_total[10m]) # set: window
+          )
+
+      - record: pod:hopper_phase:rate
+        labels: {part: rows}
+        expr: |
+          sum by (namespace, workload, pod, phase) (
+            rate(hopper_pod_phase_rows_total[10m]) # set: window
+              and on (namespace, workload, pod) gpu_pod:hopper_holder:info
+            or gpu_pod:hopper_holder:info{namespace=""} * on (instance, uuid, gpu_instance) group_right (workload, pod)
+              rate(hopper_phase_rows_total[10m]) # set: window
+          )
+
+      - record: pod:hopper_phase:rate
+        labels: {part: rows_steps}
+        expr: |
+          sum by (namespace, workload, pod, phase) (
+            rate(hopper_pod_phase_rows_steps_total[10m]) # set: window
+              and on (namespace, workload, pod) gpu_pod:hopper_holder:info
+            or gpu_pod:hopper_holder:info{namespace=""} * on (instance, uuid, gpu_instance) group_right (workload, pod)
+              rate(hopper_phase_rows_steps_total[10m]) # set: window
+          )
+
+      - record: pod:hopper_phase:rate
+        labels: {part: real_rows}
+        expr: |
+          sum by (namespace, workload, pod, phase) (
+            rate(hopper_pod_phase_real_rows_total[10m]) # set: window
+              and on (namespace, workload, pod) gpu_pod:hopper_holder:info
+            or gpu_pod:hopper_holder:info{namespace=""} * on (instance, uuid, gpu_instance) group_right (workload, pod)
+              rate(hopper_phase_real_rows_total[10m]) # set: window
+          )
+
+      - record: pod:hopper_phase:rate
+        labels: {part: real_rows_steps}
+        expr: |
+          sum by (namespace, workload, pod, phase) (
+            rate(hopper_pod_phase_real_rows_steps_total[10m]) # set: window
+              and on (namespace, workload, pod) gpu_pod:hopper_holder:info
+            or gpu_pod:hopper_holder:info{namespace=""} * on (instance, uuid, gpu_instance) group_right (workload, pod)
+              rate(hopper_phase_real_rows_steps_total[10m]) # set: window
+          )
+
+      # Steps and rows from every step, which the CUPTI tracer does not give. As when traced, `steps` are those
       # whose rows are known. A pod's own counter has the others too, so it is cut to its device's share.
       - record: pod:hopper_counted:rate
         labels: {part: steps}
@@ -219,15 +306,77 @@ groups:
           pod:hopper_counted:rate and ignoring (part) (pod:hopper_counted:rate{part="step_rows"} > 0)
           or ignoring (part) pod:hopper_traced:rate{part=~"steps|step_rows|decode_steps|decode_rows"}
 
+      # A mean over under half of the time that it stands for is absent.
       - record: pod:hopper_fragment_fill:ratio
         expr: |
           pod:hopper_traced:rate{part="fragment_fill_numerator"}
           / ignoring (part) (pod:hopper_traced:rate{part="fragment_fill_denominator"} > 0)
+          unless on (namespace, workload, pod) sum by (namespace, workload, pod) (
+            gpu_pod:hopper_holder:info * on (instance, uuid, gpu_instance) group_left () (
+              2 * rate(hopper_tensor_fill_known_numerator_seconds_total[10m]) # set: window
+              - rate(hopper_tensor_fill_known_denominator_seconds_total[10m]) # set: window
+            )
+          ) < 0
 
       - record: pod:hopper_wave_efficiency:ratio
         expr: |
           pod:hopper_traced:rate{part="wave_efficiency_numerator"}
           / ignoring (part) (pod:hopper_traced:rate{part="wave_efficiency_denominator"} > 0)
+          unless ignoring (part) 2 * pod:hopper_traced:rate{part="wave_efficiency_denominator"}
+            < ignoring (part) pod:hopper_traced:rate{part="kernel_seconds"}
+
+      - record: pod:hopper_step:seconds
+        expr: |
+          pod:hopper_phase:rate{part="step_seconds"} / ignoring (part) (pod:hopper_phase:rate{part="step_seconds_steps"} > 0)
+
+      - record: pod:hopper_phase_rows:mean
+        expr: |
+          pod:hopper_phase:rate{part="rows"} / ignoring (part) (pod:hopper_phase:rate{part="rows_steps"} > 0)
+
+      - record: pod:hopper_phase_real_rows:mean
+        expr: |
+          pod:hopper_phase:rate{part="real_rows"} / ignoring (part) (pod:hopper_phase:rate{part="real_rows_steps"} > 0)
+
+      - record: pod:hopper_role_seconds:rate
+        expr: |
+          sum by (namespace, workload, pod, role) (
+            gpu_pod:hopper_sole_holder:info * on (instance, uuid, gpu_instance) group_right (namespace, workload, pod)
+            rate(hopper_decode_role_kernel_seconds_total[10m]) # set: window
+          )
+
+      # A decode step's time by role. What the kernels leave of it has the role `gaps`.
+      - record: pod:hopper_role_step:seconds
+        expr: |
+          pod:hopper_role_seconds:rate * on (namespace, workload, pod) group_left () (
+            pod:hopper_step:seconds{phase="decode"} / on (namespace, workload, pod) (
+              sum by (namespace, workload, pod) (
+                gpu_pod:hopper_sole_holder:info * on (instance, uuid, gpu_instance) group_left ()
+                rate(hopper_phase_seconds_total{phase="decode"}[10m]) # set: window
+              ) > 0
+            )
+          )
+
+      - record: pod:hopper_role_step:seconds
+        labels: {role: gaps}
+        expr: |
+          clamp_min(
+            pod:hopper_step:seconds{phase="decode"} - on (namespace, workload, pod)
+            sum by (namespace, workload, pod) (pod:hopper_role_step:seconds{role!="gaps"}),
+            0
+          )
+
+      - record: pod:hopper_role_fill:ratio
+        expr: |
+          sum by (namespace, workload, pod, role) (
+            gpu_pod:hopper_sole_holder:info * on (instance, uuid, gpu_instance) group_right (namespace, workload, pod)
+            rate(hopper_decode_role_fragment_fill_numerator_seconds_total[10m]) # set: window
+          )
+          / (
+            sum by (namespace, workload, pod, role) (
+              gpu_pod:hopper_sole_holder:info * on (instance, uuid, gpu_instance) group_right (namespace, workload, pod)
+              rate(hopper_decode_role_fragment_fill_denominator_seconds_total[10m]) # set: window
+            ) > pod:hopper_role_seconds:rate / 2
+          )
 
       # Decode steps alone: one prefill more or less in a traced sample would move a mean of all
       # steps by tens of percent. Absent where most steps are not decode steps.
@@ -243,6 +392,8 @@ groups:
         expr: |
           sum by (namespace, pod) (label_replace(label_join(
             rate(vllm:generation_tokens_total[10m]) # set: window
+            or rate(ray_vllm_generation_tokens_total[10m]) # set: window
+            or rate(ray_vllm:generation_tokens_total[10m]) # set: window
             or max without (tp_rank, pp_rank, moe_ep_rank) (
               rate(sglang:realtime_tokens_total{mode="decode"}[10m]) # set: window
             ),
@@ -252,19 +403,72 @@ groups:
         expr: |
           sum by (namespace, pod) (label_replace(label_join(
             rate(vllm:iteration_tokens_total_count[10m]) # set: window
+            or rate(ray_vllm_iteration_tokens_total_count[10m]) # set: window
+            or rate(ray_vllm:iteration_tokens_total_count[10m]) # set: window
             or max without (tp_rank, pp_rank, moe_ep_rank) (
               rate(sglang:cuda_graph_passes_total{mode=~"decode_.*"}[10m]) # set: window
             ),
             "pod", ";", "pod", "node", "instance"), "pod", "$1", "pod", ";*([^;]+?)(?::[0-9]+)?(?:;.*)?"))
 
+      - record: pod:hopper_engine_prompt_tokens:rate
+        expr: |
+          sum by (namespace, pod) (label_replace(label_join(
+            rate(vllm:prompt_tokens_total[10m]) # set: window
+            or rate(ray_vllm_prompt_tokens_total[10m]) # set: window
+            or rate(ray_vllm:prompt_tokens_total[10m]) # set: window
+            or max without (tp_rank, pp_rank, moe_ep_rank) (
+              rate(sglang:realtime_tokens_total{mode="prefill_compute"}[10m]) # set: window
+            ),
+            "pod", ";", "pod", "node", "instance"), "pod", "$1", "pod", ";*([^;]+?)(?::[0-9]+)?(?:;.*)?"))
+
+      # The steps of one data-parallel replica between the last two scrapes. Unlike a rate over the
+      # window, this is right from an engine's first minute, and shows when it stops.
+      - record: pod:hopper_engine_steps:irate
+        expr: |
+          avg by (namespace, pod) (label_replace(label_join(
+            irate(vllm:iteration_tokens_total_count[10m]) # set: window
+            or irate(ray_vllm_iteration_tokens_total_count[10m]) # set: window
+            or irate(ray_vllm:iteration_tokens_total_count[10m]) # set: window
+            or max without (tp_rank, pp_rank, moe_ep_rank) (sum without (mode) (
+              irate(sglang:cuda_graph_passes_total{mode=~"decode_.*"}[10m]) # set: window
+            )),
+            "pod", ";", "pod", "node", "instance"), "pod", "$1", "pod", ";*([^;]+?)(?::[0-9]+)?(?:;.*)?"))
+
+      - record: pod:hopper_engine_running:requests
+        expr: |
+          sum by (namespace, pod) (label_replace(label_join(
+            vllm:num_requests_running or ray_vllm_num_requests_running or ray_vllm:num_requests_running
+            or max without (tp_rank, pp_rank, moe_ep_rank) (sglang:num_running_reqs),
+            "pod", ";", "pod", "node", "instance"), "pod", "$1", "pod", ";*([^;]+?)(?::[0-9]+)?(?:;.*)?"))
+
+      - record: pod:hopper_engine_waiting:requests
+        expr: |
+          sum by (namespace, pod) (label_replace(label_join(
+            vllm:num_requests_waiting or ray_vllm_num_requests_waiting or ray_vllm:num_requests_waiting
+            or max without (tp_rank, pp_rank, moe_ep_rank) (sglang:num_queue_reqs),
+            "pod", ";", "pod", "node", "instance"), "pod", "$1", "pod", ";*([^;]+?)(?::[0-9]+)?(?:;.*)?"))
+
+      - record: pod:hopper_engine_kv_cache:ratio
+        expr: |
+          max by (namespace, pod) (label_replace(label_join(
+            vllm:kv_cache_usage_perc or ray_vllm_kv_cache_usage_perc or ray_vllm:kv_cache_usage_perc
+            or max without (tp_rank, pp_rank, moe_ep_rank) (sglang:token_usage),
+            "pod", ";", "pod", "node", "instance"), "pod", "$1", "pod", ";*([^;]+?)(?::[0-9]+)?(?:;.*)?"))
+
       - record: pod:hopper_real_rows:mean
         expr: |
-          group by (namespace, workload, pod) (gpu_pod:hopper_holder:info) * on (namespace, pod) group_left ()
+          max without (phase) (pod:hopper_phase_real_rows:mean{phase="decode"} > 0)
+          or group by (namespace, workload, pod) (gpu_pod:hopper_holder:info) * on (namespace, pod) group_left ()
           ((pod:hopper_engine_tokens:rate > 0) / (pod:hopper_engine_steps:rate > 0))
 
-      # The engine and the probe do not count quite the same steps, so the quotient can pass 1.
+      # The two means are not of quite the same steps, so their quotient can pass 1.
       - record: pod:hopper_real_rows:ratio
-        expr: clamp_max(pod:hopper_real_rows:mean / pod:hopper_launched_rows:mean, 1)
+        expr: |
+          clamp_max(
+            max without (phase) (pod:hopper_phase_real_rows:mean{phase="decode"} / (pod:hopper_phase_rows:mean > 0) > 0)
+            or pod:hopper_real_rows:mean / pod:hopper_launched_rows:mean,
+            1
+          )
 
       - record: pod:hopper_token_fill:ratio
         expr: pod:hopper_fragment_fill:ratio * pod:hopper_real_rows:ratio
@@ -291,3 +495,50 @@ groups:
               rate(hopper_kernel_seconds_total[10m]) # set: window
             )
           )
+
+      # Every rank of a replica counts the same tokens, so ranks are never added up.
+      - record: pod:hopper_probe_tokens:rate
+        expr: |
+          max by (namespace, workload, pod) (
+            rate(hopper_pod_generated_tokens_total[10m]) # set: window
+              and on (namespace, workload, pod) gpu_pod:hopper_holder:info
+            or gpu_pod:hopper_holder:info{namespace=""} * on (instance, uuid, gpu_instance) group_left
+              rate(hopper_generated_tokens_total[10m]) # set: window
+          )
+
+      # Generated tokens, each counted once. The probe is exact for a model on one device. With more
+      # devices only the engine knows which are data-parallel, and it counts for its workers on other
+      # nodes too. With no engine, devices that run collectives are taken as one replica, and a pod
+      # that is named after another, as a LeaderWorkerSet's workers are, is left to its leader.
+      - record: pod:hopper_tokens:rate
+        expr: |
+          (
+            pod:hopper_probe_tokens:rate and count by (namespace, workload, pod) (gpu_pod:hopper_holder:info) == 1
+            unless on (namespace, workload, pod) gpu_pod:hopper_collective:ratio
+          )
+          or group by (namespace, workload, pod) (gpu_pod:hopper_holder:info) * on (namespace, pod) group_left ()
+            pod:hopper_engine_tokens:rate
+          or (
+            pod:hopper_probe_tokens:rate and on (namespace, workload, pod) gpu_pod:hopper_collective:ratio
+            unless on (namespace, workload) (gpu_pod:hopper_holder:info and on (namespace, pod) pod:hopper_engine_tokens:rate)
+            unless on (namespace, workload, pod) (
+              label_replace(pod:hopper_probe_tokens:rate, "leader", "$1", "pod", "(.+)-[0-9]+")
+              and on (namespace, workload, leader) label_replace(pod:hopper_probe_tokens:rate, "leader", "$1", "pod", "(.+)")
+            )
+          )
+
+      # Sums by workload, so that a table over a day reads few series.
+      - record: workload:hopper_allocated:gpus
+        expr: sum by (namespace, workload) (gpu_pod:hopper_allocated:gpus)
+
+      - record: workload:hopper_lost:gpus
+        expr: sum by (namespace, workload) (gpu_pod:hopper_lost:gpus)
+
+      - record: workload:hopper_idle:gpus
+        expr: sum by (namespace, workload) (gpu_pod:hopper_idle:gpus)
+
+      - record: workload:hopper_power:watts
+        expr: sum by (namespace, workload) (gpu_pod:hopper_power:watts)
+
+      - record: workload:hopper_tokens:rate
+        expr: sum by (namespace, workload) (pod:hopper_tokens:rate)

@@ -1,0 +1,104 @@
+"""Tokens, the replicas that they need, and their cost."""
+
+import subprocess
+from dataclasses import replace
+
+import pytest
+from fleet import MFU, STEPS_PER_SECOND, Pod, input_series
+from grafana import QUERIES, interpolate
+from paths import RULES
+from promtool import expect, run
+
+CHAT = {"namespace": "llm", "workload": "chat"}
+TOKENS = 8 * STEPS_PER_SECOND
+NEW = Pod(phases=True)
+RANKS = replace(NEW, gpus=(0, 1), collectives=(0.1, 0.1))
+LEADER = replace(RANKS, name="chat-0")
+WORKER = replace(RANKS, name="chat-0-1", node="n2", engine=None)
+# The model's attention takes 0.3 of a step.
+GROWING = 0.3 + 2 * MFU
+
+
+def panel(title):
+    (query,) = (query for query in QUERIES if query.panel == title)
+    return interpolate(query.board, query.expr, {})
+
+
+def steady(pods):
+    return input_series(lambda _: pods, 15)
+
+
+def replicas(pod, count=10):
+    return [replace(pod, name=f"chat-{index}", gpus=(index,)) for index in range(count)]
+
+
+def configured(folder, *settings):
+    subprocess.run([RULES / "configure", folder, *settings], check=True)
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("pods", "per_gpu"),
+    [
+        pytest.param([replace(NEW, engine=None)], TOKENS, id="the probe alone"),
+        pytest.param([replace(RANKS, engine=None)], TOKENS / 2, id="two ranks"),
+        pytest.param([LEADER, WORKER], TOKENS / 4, id="two nodes"),
+        pytest.param([replace(LEADER, engine=None), WORKER], TOKENS / 4, id="two nodes and no engine"),
+        pytest.param(
+            [replace(pod, phases=False) for pod in (LEADER, WORKER)], TOKENS / 4, id="two nodes by the engine"
+        ),
+        pytest.param([replace(RANKS, engines=2)], TOKENS, id="data-parallel"),
+        pytest.param([replace(NEW, engine=None, gpus=(0, 1))], None, id="two GPUs that may not be ranks"),
+        pytest.param([Pod(engine="ray")], TOKENS, id="Ray"),
+        pytest.param([Pod(engine="old_ray")], TOKENS, id="Ray's names with a colon"),
+    ],
+)
+def test_each_token_counts_once(pods, per_gpu):
+    run(steady(pods), [expect(15, panel("Tokens per GPU-second"), *([(CHAT, per_gpu)] if per_gpu else []))])
+
+
+@pytest.mark.parametrize(
+    ("pod", "needed"),
+    [
+        # Each needs 0.4 + 0.6 * 0.1 / 0.9 of a replica for its KV cache.
+        pytest.param(NEW, 5, id="light"),
+        pytest.param(replace(NEW, engine="sglang", kv_cache=0.7), 9, id="KV cache"),
+        pytest.param(replace(NEW, waiting=3), 10, id="queue"),
+        # Prefill takes 0.55 s for each second of decode, so 1 - 0.6 / 1.55 of the time grows.
+        pytest.param(replace(NEW, prefills_per_second=10), 7, id="prefill"),
+    ],
+)
+def test_the_replicas_needed_follow_the_tightest_bound(pod, needed):
+    checks = [
+        expect(15, "workload:hopper_needed:replicas", (CHAT, needed)),
+        expect(15, "workload:hopper_spare:gpus", (CHAT, 10 - needed)),
+    ]
+    run(steady(replicas(pod)), checks)
+
+
+def test_a_tight_target_needs_more_replicas_and_an_impossible_one_frees_none(tmp_path):
+    fixed = (1 - GROWING) / STEPS_PER_SECOND
+    needed = expect(15, 'max(pod:hopper_needed:replicas{bound="latency"})', ({}, GROWING / (1 - fixed / 0.005)))
+    none_spare = expect(15, "workload:hopper_spare:gpus", (CHAT, 0))
+    run(steady(replicas(NEW, 2)), [needed, none_spare], configured(tmp_path, "token_seconds=0.005"))
+    run(steady(replicas(NEW, 2)), [none_spare], configured(tmp_path, "token_seconds=0.001"))
+
+
+def test_without_the_kv_cache_or_a_price_there_is_no_figure():
+    checks = [expect(15, "workload:hopper_spare:gpus"), expect(15, "workload:hopper_cost:per_hour")]
+    run(steady(replicas(replace(NEW, engine=None), 2)), checks)
+
+
+def test_the_cost_of_a_million_tokens(tmp_path):
+    check = expect(15, panel("Cost of a million tokens"), (CHAT, 2 * 2.5 / (3600 * TOKENS) * 1e6))
+    run(steady([RANKS]), [check], configured(tmp_path, "gpu_hour_price=2.5"))
+
+
+def test_a_gpu_that_no_pod_holds_is_unallocated_only_where_the_kubelet_is_read():
+    extra = [
+        'hopper_gpu_info{instance="n1:9410",gpu="1",uuid="free"}',
+        'hopper_gpu_info{instance="host",gpu="0",uuid="plain"}',
+        'hopper_source_state{instance="n1:9410",source="kubelet",state="up"}',
+    ]
+    series = steady([NEW]) + [{"series": name, "values": "1x15"} for name in extra]
+    run(series, [expect(15, panel("Unallocated"), ({}, 1))])
