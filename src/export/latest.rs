@@ -1,7 +1,7 @@
 //! This module holds the last snapshot: all that a scrape touches.
 
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use tokio::sync::watch;
 use tokio::time::Instant;
@@ -16,8 +16,9 @@ pub struct Latest {
     published: watch::Sender<Published>,
     nri: watch::Sender<Option<Nri>>,
     needs_restart: watch::Sender<Option<&'static str>>,
-    /// dcgm-exporter's series carry this label. It is `None` without them.
-    hostname: Option<Arc<str>>,
+    node: Arc<str>,
+    /// dcgm-exporter's series are served too.
+    dcgm_names: bool,
     stale_after: Duration,
     stuck_after: Duration,
 }
@@ -25,6 +26,7 @@ pub struct Latest {
 struct Published {
     snapshot: Arc<Snapshot>,
     at: Instant,
+    time: SystemTime,
     /// This is served in the snapshot's place once that is too old.
     stale: OnceLock<Arc<Snapshot>>,
 }
@@ -34,6 +36,7 @@ impl Published {
         Self {
             snapshot: Arc::new(snapshot),
             at: Instant::now(),
+            time: SystemTime::now(),
             stale: OnceLock::new(),
         }
     }
@@ -47,7 +50,7 @@ impl Latest {
                 .to_string_lossy()
                 .into_owned()
         };
-        let hostname = settings
+        let node = settings
             .kubernetes
             .node_name
             .clone()
@@ -58,7 +61,8 @@ impl Latest {
             published: watch::Sender::new(Published::new(first)),
             nri: watch::Sender::new(None),
             needs_restart: watch::Sender::new(None),
-            hostname: settings.compat.dcgm_names.then(|| hostname.into()),
+            node: node.into(),
+            dcgm_names: settings.compat.dcgm_names,
             stale_after: overdue.max(Duration::from_secs(5)),
             stuck_after: overdue.max(Duration::from_secs(30)),
         }
@@ -81,14 +85,25 @@ impl Latest {
 
     /// A snapshot that is too old comes back marked as stale, and without its values.
     pub fn snapshot(&self) -> Arc<Snapshot> {
+        self.dated_snapshot().0
+    }
+
+    /// Returns the snapshot with the time at which it was taken.
+    pub(crate) fn dated_snapshot(&self) -> (Arc<Snapshot>, SystemTime) {
         let published = self.published.borrow();
-        Arc::clone(if published.at.elapsed() < self.stale_after {
+        let snapshot = Arc::clone(if published.at.elapsed() < self.stale_after {
             &published.snapshot
         } else {
             published
                 .stale
                 .get_or_init(|| Arc::new(published.snapshot.to_stale()))
-        })
+        });
+        (snapshot, published.time)
+    }
+
+    /// Returns the node's name in Kubernetes, or else its host name.
+    pub(crate) fn node(&self) -> &str {
+        &self.node
     }
 
     /// Snapshots keep coming, and no restart is needed. It takes no GPU or source to be live.
@@ -112,11 +127,9 @@ impl Latest {
     /// Renders the snapshot in Prometheus's text format.
     pub fn render(&self, snapshot: &Snapshot) -> String {
         let mut text = metrics::text(snapshot);
-        text.extend(
-            self.hostname
-                .iter()
-                .map(|hostname| compat::text(snapshot, hostname)),
-        );
+        if self.dcgm_names {
+            text += &compat::text(snapshot, &self.node);
+        }
         text
     }
 }

@@ -100,6 +100,17 @@ pub struct Device {
     /// This holds each phase that occurs in `trace`.
     #[serde(default)]
     pub phases: BTreeMap<Phase, PhaseReport>,
+    /// This holds the last window of each source whose values still stand. Only the page shows it.
+    #[serde(skip)]
+    pub windows: BTreeMap<Source, Window>,
+}
+
+/// A window is the time that a source's values stand for.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Window {
+    pub seconds: f64,
+    /// This is the time from its arrival to the snapshot.
+    pub age_seconds: f64,
 }
 
 impl Device {

@@ -8,6 +8,7 @@ mod range;
 mod readings;
 mod recent_holders;
 mod traces;
+mod windows;
 
 use std::collections::BTreeMap;
 
@@ -15,11 +16,16 @@ pub(crate) use self::analysis::Analysis;
 use self::device::{DeviceState, IngestResult};
 use self::expiring::Expiring;
 use self::recent_holders::RecentHolders;
+pub(crate) use self::traces::pod_of;
+use self::windows::LastWindows;
 use crate::sample::{
     DeviceId, Event, Gpu, Health, Holder, Periods, Rejection, Sample, Sender, Source,
 };
 use crate::snapshot::{Device, Snapshot};
 use crate::view::TraceViews;
+
+/// A device refuses a longer window.
+const MAX_WINDOW_SECONDS: f64 = 86_400.0;
 
 pub struct Store {
     periods: Periods,
@@ -27,6 +33,7 @@ pub struct Store {
     paused: bool,
     gpus: Vec<Gpu>,
     devices: BTreeMap<DeviceId, DeviceState>,
+    windows: BTreeMap<DeviceId, LastWindows>,
     statuses: BTreeMap<Source, Health>,
     holders: Expiring<Vec<Holder>>,
     recent_holders: RecentHolders,
@@ -41,6 +48,7 @@ impl Store {
             paused: false,
             gpus: Vec::new(),
             devices: BTreeMap::new(),
+            windows: BTreeMap::new(),
             statuses: BTreeMap::new(),
             holders: Expiring::default(),
             recent_holders: RecentHolders::default(),
@@ -59,6 +67,7 @@ impl Store {
         match &sample.event {
             Event::Inventory { gpus } => self.take_inventory(gpus),
             Event::Reading(reading) => {
+                self.note_window(reading.source, &reading.device, at, reading.seconds);
                 self.on_device(reading.source, &reading.device, |state| {
                     state.take_reading(reading, at, &periods)
                 });
@@ -78,7 +87,9 @@ impl Store {
                 });
             }
             Event::Counters(window) => {
-                self.on_device(Source::Counters, &DeviceId::gpu(&window.uuid), |state| {
+                let device = DeviceId::gpu(&window.uuid);
+                self.note_window(Source::Counters, &device, at, window.seconds);
+                self.on_device(Source::Counters, &device, |state| {
                     state.take_counters(window, at, &periods)
                 });
             }
@@ -189,6 +200,9 @@ impl Store {
             .collect();
         device.verdict = crate::verdict::judge(&device);
         device.phases = crate::verdict::phases(&device);
+        if let Some(windows) = self.windows.get(id) {
+            device.windows = windows.of(&device, !state.is_overdue(Source::Counters, now), now);
+        }
         Some(device)
     }
 
@@ -224,6 +238,7 @@ impl Store {
         match analysis {
             Analysis::Trace { from, views } => self.take_trace(&from, *views, at),
             Analysis::Range { device, pass } => {
+                self.note_window(Source::Range, &device, at, pass.seconds);
                 self.on_device(Source::Range, &device, |state| {
                     state.take_range(pass, at, &periods)
                 });
@@ -239,6 +254,14 @@ impl Store {
     fn take_trace(&mut self, from: &Sender, views: TraceViews, at: f64) {
         let pod = traces::pod_of(from, self.holders.get(at).map_or(&[], Vec::as_slice));
         let periods = self.periods;
+        if views.totals.is_possible() {
+            self.note_window(
+                Source::Probe,
+                &from.device,
+                at,
+                views.totals.sampled_seconds,
+            );
+        }
         self.on_device(Source::Probe, &from.device, |state| {
             state.take_trace(from, pod, views, at, &periods)
         });
@@ -261,6 +284,7 @@ impl Store {
             );
             self.gpus.push(gpu);
         }
+        self.windows.retain(|id, _| self.devices.contains_key(id));
     }
 
     fn take_status(&mut self, source: Source, device: Option<&DeviceId>, health: &Health, at: f64) {
@@ -296,6 +320,14 @@ impl Store {
                     tracing::warn!(%source, uuid, instance, reason, remedy, "source is {state}")
                 }
             }
+        }
+    }
+
+    /// A window is noted even if some of its values are refused, since the others are served.
+    fn note_window(&mut self, source: Source, id: &DeviceId, at: f64, seconds: f64) {
+        if self.has_device(id) && (0.0..=MAX_WINDOW_SECONDS).contains(&seconds) {
+            let windows = self.windows.entry(id.clone()).or_default();
+            windows.note(source, at, seconds);
         }
     }
 

@@ -19,10 +19,12 @@ const LIMITS = {
 };
 
 export const DECODE = { sm_active: 0.61, tensor_active: 0.026, dram_active: 0.6 };
+export const IDLE = { utilization: 0, sm_active: 0.001, tensor_active: 0.001, dram_active: 0 };
 export const PREFILL = { sm_active: 0.96, tensor_active: 0.77, dram_active: 0.21 };
 
+/** An event comes at time 0, unless it is given as `{ at, event }`. */
 export function recording(events) {
-  return [HEADER, ...events.map((event) => ({ at: 0, event }))].map((line) => `${JSON.stringify(line)}\n`).join("");
+  return [HEADER, ...events.map((event) => ("at" in event ? event : { at: 0, event }))].map((line) => `${JSON.stringify(line)}\n`).join("");
 }
 
 export function gpu(index, slices = 0, name = "NVIDIA H200") {
@@ -42,4 +44,8 @@ export function trace(device, name) {
   const kernels = [{ name, grid: [96, 1, 1], block: [128, 1, 1], registers: 32, shared_bytes: 0 }];
   const window = { uuid: "0", limits: LIMITS, start_ns: 0, duration_ns: 1000, kernels, launches: [[0, 0, 990, 0]] };
   return { trace: { from: { connection: 1, device }, window } };
+}
+
+export function status(source, state, reason, remedy) {
+  return { status: { source, health: { state, reason, remedy } } };
 }

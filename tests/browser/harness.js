@@ -18,12 +18,13 @@ export function launchBrowser() {
   return chromium.launch({ executablePath: process.env.CHROMIUM ?? onPath(), args: ["--disable-gpu"] });
 }
 
-/** Returns once the daemon's report satisfies `ready`. `files` are written to its working folder. */
+/** Returns once the daemon's report and log satisfy `ready`. `files` are written to its working folder. */
 export async function startDaemon(args, ready, files = {}) {
   const folder = mkdtempSync(join(tmpdir(), "status-page-"));
   for (const [name, text] of Object.entries(files)) writeFileSync(join(folder, name), text);
   const env = {
     HOPPER__LISTEN: "127.0.0.1:0",
+    HOPPER__KUBERNETES__NODE_NAME: "gpu-node-17",
     HOPPER__LOG__FORMAT: "json",
     HOPPER__INTERVAL: "200ms",
     HOPPER__CONTROL_SOCKET: join(folder, "control.sock"),
@@ -36,14 +37,14 @@ export async function startDaemon(args, ready, files = {}) {
   const stop = async () => {
     child.kill();
     await ended;
-    rmSync(folder, { recursive: true });
+    rmSync(folder, { recursive: true, force: true });
   };
   const log = [];
   createInterface({ input: child.stderr }).on("line", (line) => log.push(line));
   for (const end = Date.now() + PATIENCE_MS; Date.now() < end && child.exitCode === null; await sleep(50)) {
     const listening = log.find((line) => line.includes('"listening"'));
     const url = listening && `http://${JSON.parse(listening).address}/`;
-    if (url && ready(await (await fetch(`${url}report.json`)).json())) return { url, stop };
+    if (url && ready(await (await fetch(`${url}report.json`)).json(), log)) return { url, stop };
   }
   await stop();
   throw new Error(`the daemon never got ready:\n${log.join("\n")}`);

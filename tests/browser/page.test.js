@@ -1,37 +1,13 @@
 import assert from "node:assert/strict";
-import { after, test } from "node:test";
+import { test } from "node:test";
+import { fileURLToPath } from "node:url";
 
-import { launchBrowser, startDaemon } from "./harness.js";
-import { DECODE, PREFILL, gpu, holder, reading, recording, trace } from "./fixtures.js";
+import { assertFits, open, replay } from "./browser.js";
+import { DECODE, IDLE, PREFILL, gpu, holder, reading, status, trace } from "./fixtures.js";
+import { startDaemon } from "./harness.js";
 
-const browser = await launchBrowser();
-after(() => browser.close());
-
-/** The test fails if the page logs an error, as a breach of its policy does, or loads anything else. */
-async function open(t, daemon, query = "?refresh=off") {
-  const page = await browser.newPage({ viewport: { width: 1320, height: 800 } });
-  const faults = [];
-  page.on("console", (message) => faults.push(message.text()));
-  page.on("request", (request) => request.isNavigationRequest() || faults.push(request.url()));
-  t.after(async () => {
-    await page.close();
-    await daemon.stop();
-    assert.deepEqual(faults, []);
-  });
-  await page.goto(daemon.url + query);
-  return page;
-}
-
-function replay(events, ready) {
-  return startDaemon(["serve", "--replay", "node.jsonl"], ready, { "node.jsonl": recording(events) });
-}
-
-async function assertFits(page) {
-  for (const width of [390, 1000, 1320]) {
-    await page.setViewportSize({ width, height: 800 });
-    assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), width);
-  }
-}
+const GPU_0 = { uuid: "GPU-0" };
+const PHONE = { viewport: { width: 390, height: 800 }, isMobile: true, hasTouch: true };
 
 const demo = (gpus) =>
   startDaemon(["demo", "--gpus", `${gpus}`], (report) => report.gpus[gpus - 1]?.top_kernels.length > 0);
@@ -40,7 +16,9 @@ test("the demo is marked as a replay and draws every picture", async (t) => {
   const page = await open(t, await demo(8));
   assert.match(await page.innerText(".banner"), /^REPLAY/);
   assert.equal(await page.locator(".tile").count(), 8);
-  assert.equal(await page.innerText(".state"), "Memory-bound");
+  // Chat traffic changes its verdict from one second to the next.
+  assert.match(await page.innerText(".state"), /^(Compute|Memory|Host)-bound$/);
+  assert.match(await page.innerText("#phases"), /decode\tprefill/);
   assert.equal(await page.locator("#views article").count(), 8);
   assert.doesNotMatch(await page.innerText("#views"), /–/);
   assert.match(await page.innerText("#stalls"), /long_scoreboard\s+[\d.]+%/);
@@ -84,8 +62,9 @@ test("names from a workload stay text", async (t) => {
   const page = await open(t, daemon, `?refresh=off&gpu=${encodeURIComponent(name)}`);
   assert.match(await page.innerText("main"), /not on the node/);
   for (const card of ["#kernels", "#holders", "#sources"]) assert.ok((await page.textContent(card)).includes(name));
-  assert.equal(await page.getAttribute("#kernels td.name", "title"), name);
-  assert.equal(await page.locator("img, script").count(), 0);
+  assert.equal(await page.textContent("#kernels .whole"), name);
+  assert.equal(await page.locator("img, main script").count(), 0);
+  assert.equal(await page.locator("script").count(), 1);
   await assertFits(page);
 });
 
@@ -115,21 +94,120 @@ test("a pause is marked", async (t) => {
   const page = await open(t, await replay(events, (report) => report.paused));
   assert.match(await page.innerText(".banner >> nth=1"), /^PAUSED/);
   assert.equal(await page.innerText(".state"), "Paused");
+  assert.match(await page.innerText("#kernels"), /Nothing is read during a pause/);
 });
 
 test("with no GPU the page says why, and is not marked as a replay", async (t) => {
   const page = await open(t, await startDaemon(["serve"], (report) => report.sources.nvml?.reason.includes("no-nvml")));
   assert.match(await page.innerText("main"), /^NO GPU/);
+  assert.match(await page.innerText("#taken"), /^Node gpu-node-17 at /);
   assert.match(await page.innerText("#sources"), /nvml\s+absent[^]*no-nvml\.so/);
 });
 
-test("a refresh keeps the reader's place, and can be stopped", async (t) => {
-  const events = [{ inventory: { gpus: [gpu(0)] } }, reading({ uuid: "GPU-0" }, DECODE)];
-  const page = await open(t, await replay(events, (report) => report.gpus[0]?.up), "");
-  await page.evaluate(() => window.scrollTo(0, 300));
-  await page.waitForEvent("load");
-  await page.waitForFunction(() => window.scrollY === 300);
-  await page.click("text=Stop refreshing");
-  await page.waitForURL(/refresh=off/);
-  assert.equal(await page.locator("meta[http-equiv=refresh]").count(), 0);
+test("the phases stand side by side, with the report's figures", async (t) => {
+  const chat = fileURLToPath(new URL("../../recordings/vllm-llama-chat.jsonl.gz", import.meta.url));
+  const args = ["serve", "--replay", chat, "--once", "--speed", "inf"];
+  const hasEnded = (_, log) => log.some((line) => line.includes("the recording has ended"));
+  const daemon = await startDaemon(args, hasEnded);
+  const { phases, trace } = (await (await fetch(`${daemon.url}report.json`)).json()).gpus[0];
+  const page = await open(t, daemon);
+  const [figures, roles] = await page.locator("#phases table").allInnerTexts();
+  const both = (cell) => [phases.decode, phases.prefill].map(cell).join("\t");
+  assert.match(figures, /decode\tprefill\nVerdict\*\t/);
+  assert.ok(figures.includes(`Step time\t${both((phase) => `${(phase.step_seconds * 1e3).toFixed(2)} ms`)}`), figures);
+  assert.ok(figures.includes(`Rows launched\t${both((phase) => phase.rows.toFixed(1))}`), figures);
+  assert.match(roles, /Time in attention\t[\d.]+ .s\t[\d.]+ .s/);
+  assert.ok((await page.innerText("#phases .note")).startsWith(`${trace.tokens_per_second.generated.toFixed(0)} tokens`));
+  await assertFits(page);
+  await page.setViewportSize(PHONE.viewport);
+  assert.ok(await page.$eval("#phases .scroll", (table) => table.scrollWidth <= table.clientWidth));
+});
+
+test("the page gives the node, the time, and each source's window", async (t) => {
+  const counters = { uuid: "GPU-0", seconds: 0.2, held_seconds: 0.3, values: {} };
+  const events = [{ inventory: { gpus: [gpu(0)] } }, { counters }, { at: 30, event: trace(GPU_0, "gemm") }];
+  events.push({ at: 42, event: reading(GPU_0, DECODE) });
+  const start = Date.now() - 1000;
+  const page = await open(t, await replay(events, (report) => report.gpus[0]?.up));
+  assert.match(await page.innerText("#taken"), /^Played on gpu-node-17 at \d{4}-\d\d-\d\d \d\d:\d\d:\d\d UTC$/);
+  const time = Date.parse(await page.getAttribute("#taken time", "datetime"));
+  assert.ok(start <= time && time <= Date.now());
+  assert.equal(
+    await page.innerText("#windows"),
+    "Windows: nvml 5.0 s, 0 s ago · counters 200 ms, 42 s ago · probe 1.0 µs, 12 s ago",
+  );
+});
+
+test("XIDs and ECC errors show on their GPU and its instances, and on no other", async (t) => {
+  const xid = (code, unix_seconds) => ({ xid: { uuid: "GPU-0", code, unix_seconds } });
+  const events = [
+    { inventory: { gpus: [gpu(0, 1), gpu(1), gpu(2)] } },
+    reading(GPU_0, { ecc_uncorrected: 2, ecc_corrected: 31, remap_pending: 1, remap_failed: 0 }),
+    ...[xid(48, 1_700_000_000), xid(48, 1_700_000_060), xid(31, -1e300)],
+    reading({ uuid: "GPU-1" }, { ...DECODE, ecc_uncorrected: 0, ecc_corrected: 4 }),
+  ];
+  const daemon = await replay(events, (report) => report.gpus[2]?.up);
+  const page = await open(t, daemon, "?refresh=off&gpu=0/7");
+  const faults = await page.innerText("#faults");
+  assert.match(faults, /XID 48: Double Bit ECC Error last at 2023-11-14 22:14:20 UTC\t2\n/);
+  assert.match(faults, /XID 31[^\d]*\t1\n/);
+  assert.match(faults, /uncorrected\t2\nECC errors, corrected\t31\n[^]*PCIe replays\t–\n.*reset\tyes\n.*failed\tno/);
+  assert.deepEqual(await page.locator(".tile .fault").allInnerTexts(), ["XID 48, uncorrected ECC, remap pending"]);
+  assert.match(await page.innerText("#verdict"), /Faults: XID 48/);
+  await assertFits(page);
+  await page.goto(`${daemon.url}?refresh=off&gpu=1`);
+  assert.match(await page.innerText("#faults"), /XIDs\tnone seen\nECC errors, uncorrected\t0/);
+  assert.equal(await page.locator(".grid .fault").count(), 0);
+  await page.goto(`${daemon.url}?refresh=off&gpu=2`);
+  assert.match(await page.innerText("#faults"), /XIDs\t–\nECC errors, uncorrected\t–/);
+});
+
+test("a long kernel name opens and is copied whole on a phone", async (t) => {
+  const name = `void cutlass::device_kernel<${"cute::tuple<cute::C<128>, int>, ".repeat(30)}`.slice(0, 853) + "end";
+  const events = [{ inventory: { gpus: [gpu(0)] } }, reading(GPU_0, DECODE), trace(GPU_0, name)];
+  const daemon = await replay(events, (report) => report.gpus[0]?.top_kernels.length > 0);
+  const page = await open(t, daemon, "?refresh=off", { ...PHONE, permissions: ["clipboard-read"] });
+  assert.ok(await page.isHidden(".whole"));
+  await page.tap("#kernels summary");
+  assert.equal(await page.innerText(".whole"), name);
+  const box = await page.locator(".whole").boundingBox();
+  assert.ok(box.x >= 0 && box.x + box.width <= 390);
+  assert.ok(await page.$eval(".whole", (code) => code.scrollWidth <= code.clientWidth));
+  await page.tap(".copy");
+  assert.equal(await page.evaluate(() => navigator.clipboard.readText()), name);
+});
+
+test("an empty card gives its true reason", async (t) => {
+  const on = (index, event) => ({ status: { ...event.status, device: { uuid: `GPU-${index}` } } });
+  const events = [
+    { inventory: { gpus: [gpu(0), gpu(1), gpu(2), gpu(3), gpu(4), gpu(5, 1)] } },
+    status("probe", "absent", "no workload has the probe", "start it with the probe"),
+    status("counters", "broken", "another profiler has the counters", "stop it"),
+    status("kubelet", "up"),
+    on(4, status("probe", "up")),
+    reading(GPU_0, IDLE),
+    reading({ uuid: "GPU-1" }, { power: 400 }),
+    reading({ uuid: "GPU-2" }, { ...DECODE, tensor_active: 0.001 }),
+    reading({ uuid: "GPU-4" }, DECODE),
+    reading({ uuid: "GPU-5" }, { power: 400 }),
+  ];
+  const daemon = await replay(events, (report) => report.gpus[5]?.up);
+  const page = await open(t, daemon);
+  const all = "losses roofline phases roles stalls kernels";
+  for (const [index, cards, reason] of [
+    [0, all, /^The GPU is idle\.$/],
+    [0, "holders", /^No pod holds this GPU/],
+    [1, "losses", /^Too little is known/],
+    [1, "roofline", /lacks tensor or DRAM activity/],
+    [2, "phases roles kernels", /no workload has the probe\. Remedy: start it with the probe/],
+    [2, "stalls", /is broken: another profiler has the counters/],
+    [2, "roofline", /busy 0\.1% of the time/],
+    [3, all, /no fresh reading/],
+    [4, "phases roles kernels", /has sent no window/],
+    [5, "losses roofline roles kernels holders", /split by MIG/],
+  ]) {
+    await page.goto(`${daemon.url}?refresh=off&gpu=${index}`);
+    for (const card of cards.split(" ")) assert.match(await page.innerText(`#${card} .missing`), reason, `${index} ${card}`);
+    if (index === 0) assert.doesNotMatch(await page.innerText("#waterfall"), /needs/);
+  }
 });

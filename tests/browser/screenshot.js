@@ -5,7 +5,8 @@ import { fileURLToPath } from "node:url";
 import { launchBrowser, startDaemon } from "./harness.js";
 
 const browser = await launchBrowser();
-const daemon = await startDaemon(["demo", "--gpus", "8"], (report) => report.gpus[7]?.top_kernels.length > 0);
+// A rate of tokens needs two of the probe's windows.
+const daemon = await startDaemon(["demo", "--gpus", "8"], (report) => report.gpus[0]?.sampled_seconds.nvml > 3.5);
 try {
   const page = await browser.newPage({ viewport: { width: 1320, height: 800 } });
   await page.goto(daemon.url);

@@ -75,7 +75,9 @@ async fn report(site: Shared, request: HeaderMap) -> impl IntoResponse {
 }
 
 async fn status_page(site: Shared, uri: Uri) -> impl IntoResponse {
-    let html = page::render(&site.latest.snapshot(), uri.query().unwrap_or_default());
+    let (snapshot, time) = site.latest.dated_snapshot();
+    let query = uri.query().unwrap_or_default();
+    let html = page::render(&snapshot, site.latest.node(), time, query);
     (
         [(header::CONTENT_SECURITY_POLICY, page::security_policy())],
         Html(html),

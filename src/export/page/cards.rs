@@ -2,40 +2,64 @@
 
 use maud::{Markup, html};
 
-use super::bars;
 use super::parts::{card, missing, state_class};
+use super::reasons::Reasons;
+use super::{bars, faults};
 use crate::explain::catalog::GROUPS;
 use crate::explain::content::{self, share};
-use crate::snapshot::Device;
+use crate::snapshot::{Device, Snapshot};
 use crate::verdict::{self, percent};
 use crate::view::View;
 
 /// There is one class for each colour of the style sheet. The other reasons are shown as one.
 const STALL_CLASSES: [&str; 6] = ["c0", "c1", "c2", "c3", "c4", "c5"];
 
-pub fn verdict(device: &Device, paused: bool) -> Markup {
+pub fn verdict(snapshot: &Snapshot, device: &Device) -> Markup {
+    let paused = snapshot.paused;
     let (title, summary) = content::headline(device, paused);
     html! {
         section.card.(state_class(device, paused)) #verdict {
             h2 { "GPU " (content::key(device)) " " small { (content::model(device)) } }
             p.state { (title) }
             p.summary { (summary) }
-            @if let Some(verdict) = &device.verdict {
-                ul { @for line in &verdict.evidence { li { (line) } } }
-                @for note in &verdict.notes { p.note { (note) } }
+            div {
+                @if let Some(verdict) = &device.verdict {
+                    ul { @for line in &verdict.evidence { li { (line) } } }
+                    @for note in &verdict.notes { p.note { (note) } }
+                }
+                @if let Some(faults) = faults::summary(snapshot, device) {
+                    p.note { a.fault href="#faults" { "Faults: " (faults) } }
+                }
             }
-            p.hint { code { (device.gpu.uuid) } }
+            p.hint { code { (device.gpu.uuid) } br; (windows(device)) }
         }
     }
 }
 
-pub fn losses(device: &Device) -> Markup {
+/// Says how much time each source's values stand for, and how old they are.
+fn windows(device: &Device) -> Markup {
+    let length = |seconds: f64| match seconds {
+        1.0.. => format!("{seconds:.1} s"),
+        0.01.. => format!("{:.0} ms", seconds * 1e3),
+        _ => content::duration(Some(seconds)),
+    };
+    html! {
+        span #windows {
+            @for (place, (source, window)) in device.windows.iter().enumerate() {
+                @if place == 0 { "Windows: " } @else { " · " }
+                span { (source) " " (length(window.seconds)) ", " (format!("{:.0}", window.age_seconds)) " s ago" }
+            }
+        }
+    }
+}
+
+pub fn losses(device: &Device, reasons: Reasons) -> Markup {
     let losses = device
         .verdict
         .as_ref()
         .map_or(&[][..], |verdict| &verdict.losses);
     let body = html! {
-        @if losses.is_empty() { (missing("There is no loss to rank.")) } @else {
+        @if losses.is_empty() { (missing(&reasons.losses())) } @else {
             ol {
                 @for loss in losses {
                     li {
@@ -50,7 +74,8 @@ pub fn losses(device: &Device) -> Markup {
     card("losses", "What to change", body)
 }
 
-pub fn waterfall(device: &Device) -> Markup {
+pub fn waterfall(device: &Device, reasons: Reasons) -> Markup {
+    let no_work = reasons.no_work();
     let body = html! {
         @for stage in verdict::waterfall(device) {
             .stage {
@@ -59,11 +84,12 @@ pub fn waterfall(device: &Device) -> Markup {
                 (bars::stacked(stage.share.map(|share| (bars::kind(stage.model), share)).into_iter()
                     .chain(stage.lost.map(|lost| ("lost", lost)))))
                 small {
-                    @if stage.share.is_none() { "needs " (stage.level.needs()) }
+                    @if stage.share.is_none() && no_work.is_none() { "needs " (stage.level.needs()) }
                     @if let Some(lost) = stage.lost { (share(lost)) " lost to " (stage.level.lost_to()) }
                 }
             }
         }
+        @if let Some(reason) = &no_work { p.hint { (reason) } }
     };
     card("waterfall", "Where the time goes", body)
 }
@@ -86,7 +112,7 @@ pub fn views(device: &Device) -> Markup {
     card("views", "The eight views", body)
 }
 
-pub fn stalls(device: &Device) -> Markup {
+pub fn stalls(device: &Device, why_empty: Reasons) -> Markup {
     let (source, reasons) = stall_reasons(device);
     let rest = (1.0 - reasons.iter().map(|(_, share)| share).sum::<f64>()).max(0.0);
     let parts = STALL_CLASSES
@@ -94,7 +120,7 @@ pub fn stalls(device: &Device) -> Markup {
         .zip(reasons.iter().copied())
         .chain([("rest", ("all else", rest))]);
     let body = html! {
-        @if reasons.is_empty() { (missing("Needs the counters source, and a GPU at work.")) } @else {
+        @if reasons.is_empty() { (missing(&why_empty.stalls())) } @else {
             (bars::stacked(parts.clone().map(|(class, (_, share))| (class, share))))
             ul.legend {
                 @for (class, (reason, share)) in parts {

@@ -1,42 +1,56 @@
-//! The status page is one HTML document with no script, which loads nothing else.
+//! The status page is one HTML document, which loads nothing else. It is whole without its script,
+//! which only refreshes it in place and copies names.
 //!
-//! Maud escapes every value, so names from a workload stay text. The only raw text is the style sheet.
+//! Maud escapes every value, so names from a workload stay text. The only raw texts are the style
+//! sheet and the script.
 
 mod bars;
 mod cards;
+mod faults;
 mod overview;
 mod parts;
 mod query;
+mod reasons;
 mod roofline;
 mod tables;
 
 use std::sync::LazyLock;
+use std::time::SystemTime;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use ring::digest::{SHA256, digest};
 
 use self::query::Query;
+use self::reasons::Reasons;
 use crate::explain::{content, select};
 use crate::snapshot::{Device, Snapshot};
 
 const STYLE: &str = include_str!("style.css");
+const SCRIPT: &str = include_str!("script.js");
 const REFRESH_SECONDS: u32 = 5;
+/// No host name is longer.
+const MAX_NODE_CHARS: usize = 253;
 
-/// Allows the style sheet, by its hash, and nothing else.
+/// Allows the style sheet and the script, by their hashes, and requests to the daemon. With no
+/// trusted type allowed, the script cannot turn a string into markup or code.
 pub fn security_policy() -> &'static str {
     static POLICY: LazyLock<String> = LazyLock::new(|| {
-        let hash = BASE64_STANDARD.encode(digest(&SHA256, STYLE.as_bytes()));
+        let [style, script] =
+            [STYLE, SCRIPT].map(|text| BASE64_STANDARD.encode(digest(&SHA256, text.as_bytes())));
         format!(
-            "default-src 'none'; style-src 'sha256-{hash}'; img-src data:; base-uri 'none'; form-action 'none'; \
-             frame-ancestors 'none'"
+            "default-src 'none'; style-src 'sha256-{style}'; script-src 'sha256-{script}'; connect-src 'self'; \
+             img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
+             require-trusted-types-for 'script'; trusted-types 'none'"
         )
     });
     &POLICY
 }
 
-pub fn render(snapshot: &Snapshot, query: &str) -> String {
+/// The snapshot was taken on `node` at `time`.
+pub fn render(snapshot: &Snapshot, node: &str, time: SystemTime, query: &str) -> String {
     let query = Query::parse(query);
+    let node = content::printable(node, MAX_NODE_CHARS);
     let asked = query
         .gpu
         .map(|wanted| select::named(snapshot, &wanted.replace("%2F", "/")));
@@ -44,43 +58,59 @@ pub fn render(snapshot: &Snapshot, query: &str) -> String {
         .as_ref()
         .and_then(|asked| asked.as_ref().ok()?.first().copied());
     let shown = found.or(select::first_of_interest(snapshot));
+    let chosen = found.is_some() && !query.all_tiles;
+    // The script matches elements by their place, so what comes and goes has a wrapper that stays.
     html! {
         (DOCTYPE)
         html lang="en" {
-            (head(snapshot, query))
-            body {
-                (header(snapshot, query, shown))
-                main {
-                    @if snapshot.replay { (banner("Replay", content::REPLAY)) }
-                    @if snapshot.paused { (banner("Paused", content::PAUSED)) }
-                    @if let Some(Err(_)) = asked { (banner("Not found", "The GPU in this link is not on the node now.")) }
-                    @if snapshot.gpus.len() > 1 { (overview::tiles(snapshot, shown, found.is_some(), query)) }
+            (head(snapshot, &node, query))
+            body data-refresh-seconds=(REFRESH_SECONDS) {
+                (header(snapshot, &node, time, query, shown))
+                main data-source=(query.pinned(shown)) {
+                    .stack {
+                        @if snapshot.replay { (banner("Replay", content::REPLAY)) }
+                        @if snapshot.paused { (banner("Paused", content::PAUSED)) }
+                        @if snapshot.stale { (banner("Stale", reasons::STALE)) }
+                        @if let Some(Err(_)) = asked { (banner("Not found", "The GPU in this link is not on the node now.")) }
+                        @if shown.is_none() { (banner("No GPU", content::NO_GPU)) }
+                    }
+                    .stack { @if snapshot.gpus.len() > 1 { (overview::tiles(snapshot, shown, chosen, query)) } }
                     @match shown {
                         Some(device) => (detail(snapshot, device)),
-                        None => { (banner("No GPU", content::NO_GPU)) (tables::sources(snapshot, None)) }
+                        None => (tables::sources(snapshot, None)),
                     }
                 }
+                p.banner #unanswered role="alert" hidden {
+                    strong { "No answer" } " The daemon does not answer. These values are from the time in the heading."
+                }
                 footer { "* Computed from a model or fitted, not measured. A dash is a value that is not known." }
+                script type="module" { (PreEscaped(SCRIPT)) }
             }
         }
     }
     .into_string()
 }
 
-fn head(snapshot: &Snapshot, query: Query) -> Markup {
+fn head(snapshot: &Snapshot, node: &str, query: Query) -> Markup {
     html! {
         head {
             meta charset="utf-8";
             meta name="viewport" content="width=device-width, initial-scale=1";
-            @if query.refresh { meta http-equiv="refresh" content=(REFRESH_SECONDS); }
-            title { "hopper-exporter" @if snapshot.replay { " (replay)" } @if snapshot.paused { " (paused)" } }
+            @if query.refresh { noscript { meta http-equiv="refresh" content=(REFRESH_SECONDS); } }
+            title { (node) " · hopper-exporter" @if snapshot.replay { " (replay)" } @if snapshot.paused { " (paused)" } }
             link rel="icon" href="data:,";
             style { (PreEscaped(STYLE)) }
         }
     }
 }
 
-fn header(snapshot: &Snapshot, query: Query, shown: Option<&Device>) -> Markup {
+fn header(
+    snapshot: &Snapshot,
+    node: &str,
+    time: SystemTime,
+    query: Query,
+    shown: Option<&Device>,
+) -> Markup {
     let toggled = Query {
         refresh: !query.refresh,
         ..query
@@ -88,10 +118,12 @@ fn header(snapshot: &Snapshot, query: Query, shown: Option<&Device>) -> Markup {
     html! {
         header {
             h1 { "hopper-exporter " small { (snapshot.version) } }
+            // A recording names neither its node nor its date.
+            p #taken { @if snapshot.replay { "Played on " } @else { "Node " } strong { (node) } " at " (parts::time(time)) }
             nav {
                 a href="metrics" { "Metrics" }
                 a href="report.json" { "JSON report" }
-                a href=(toggled.link(shown)) { @if query.refresh { "Stop refreshing" } @else { "Start refreshing" } }
+                a #toggle href=(toggled.pinned(shown)) { @if query.refresh { "Stop refreshing" } @else { "Start refreshing" } }
             }
         }
     }
@@ -102,18 +134,21 @@ fn banner(title: &str, text: &str) -> Markup {
 }
 
 fn detail(snapshot: &Snapshot, device: &Device) -> Markup {
+    let reasons = Reasons { snapshot, device };
     html! {
-        .grid {
-            (cards::verdict(device, snapshot.paused))
-            (cards::losses(device))
-            (cards::waterfall(device))
-            (roofline::chart(device))
+        .grid id={ "gpu-" (content::key(device)) } {
+            (cards::verdict(snapshot, device))
+            (cards::losses(device, reasons))
+            (cards::waterfall(device, reasons))
+            (roofline::chart(device, reasons))
+            (tables::phases(device, reasons))
             (cards::views(device))
-            (tables::roles(device))
-            (cards::stalls(device))
-            (tables::kernels(device))
+            (tables::roles(device, reasons))
+            (cards::stalls(device, reasons))
+            (tables::kernels(device, reasons))
+            (faults::table(snapshot, device))
+            (tables::holders(device, reasons))
             (tables::sources(snapshot, Some(device)))
-            (tables::holders(device))
         }
     }
 }

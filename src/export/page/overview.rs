@@ -3,9 +3,9 @@
 
 use maud::{Markup, html};
 
-use super::bars;
 use super::parts::state_class;
 use super::query::Query;
+use super::{bars, faults};
 use crate::explain::content;
 use crate::snapshot::{Device, Snapshot};
 use crate::view::View;
@@ -24,13 +24,14 @@ pub fn tiles(snapshot: &Snapshot, shown: Option<&Device>, chosen: bool, query: Q
         @if only.is_some() { a href=(query.link(None)) { "← All GPUs" } }
         nav #devices aria-label="GPUs" {
             @for device in devices {
-                (tile(device, snapshot.paused, shown.is_some_and(|shown| std::ptr::eq(shown, device)), query))
+                (tile(snapshot, device, shown.is_some_and(|shown| std::ptr::eq(shown, device)), query))
             }
         }
     }
 }
 
-fn tile(device: &Device, paused: bool, current: bool, query: Query) -> Markup {
+fn tile(snapshot: &Snapshot, device: &Device, current: bool, query: Query) -> Markup {
+    let paused = snapshot.paused;
     let split = content::is_split(device);
     let profile = device
         .instance
@@ -42,6 +43,9 @@ fn tile(device: &Device, paused: bool, current: bool, query: Query) -> Markup {
         {
             small { "GPU " (content::key(device)) @if let Some(profile) = profile { " · " (profile) } }
             strong { (content::headline(device, paused).0) }
+            @if device.instance.is_none() {
+                @if let Some(faults) = faults::summary(snapshot, device) { small.fault { (faults) } }
+            }
             @if !split {
                 (bars::meter("Tensor", device.view(View::TensorActive), false))
                 (bars::meter("DRAM", device.view(View::DramBandwidth), false))

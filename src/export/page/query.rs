@@ -7,25 +7,42 @@ use crate::snapshot::Device;
 #[derive(Clone, Copy)]
 pub struct Query<'a> {
     pub gpu: Option<&'a str>,
+    /// The page chose the GPU, and not the reader, so every tile stays.
+    pub all_tiles: bool,
     pub refresh: bool,
 }
 
 impl<'a> Query<'a> {
     pub fn parse(query: &'a str) -> Self {
         let value = |name| query.split('&').find_map(|pair| pair.strip_prefix(name));
+        let gpu = value("gpu=");
         Self {
-            gpu: value("gpu="),
+            gpu,
+            all_tiles: gpu.is_none() || value("tiles=") == Some("all"),
             refresh: value("refresh=") != Some("off"),
         }
     }
 
-    /// The link is relative, so that the page works under a proxy's path.
+    /// Returns the link that opens a device, or else the overview.
     pub fn link(self, device: Option<&Device>) -> String {
-        let gpu = device.map(|device| format!("gpu={}", content::key(device)));
-        let parts: Vec<_> = gpu
-            .into_iter()
-            .chain((!self.refresh).then(|| "refresh=off".into()))
-            .collect();
+        self.write(device.map(content::key), false)
+    }
+
+    /// Returns the link that keeps to what is shown, even when another GPU becomes the first of
+    /// interest. A GPU that was asked for and is gone is asked for again.
+    pub fn pinned(self, shown: Option<&Device>) -> String {
+        let gpu = self.gpu.map(Into::into).or(shown.map(content::key));
+        self.write(gpu, self.all_tiles)
+    }
+
+    /// The link is relative, so that the page works under a proxy's path.
+    fn write(self, gpu: Option<String>, all_tiles: bool) -> String {
+        let parts = [
+            gpu.map(|gpu| format!("gpu={gpu}")),
+            all_tiles.then(|| "tiles=all".into()),
+            (!self.refresh).then(|| "refresh=off".into()),
+        ];
+        let parts: Vec<_> = parts.into_iter().flatten().collect();
         format!("?{}", parts.join("&"))
     }
 }

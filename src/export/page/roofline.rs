@@ -7,6 +7,7 @@
 use maud::{Markup, html};
 
 use super::parts::{card, missing};
+use super::reasons::Reasons;
 use crate::snapshot::Device;
 use crate::verdict::percent;
 use crate::view::View;
@@ -67,14 +68,12 @@ fn axes() -> Markup {
     }
 }
 
-pub fn chart(device: &Device) -> Markup {
+pub fn chart(device: &Device, reasons: Reasons) -> Markup {
     let roles: Vec<_> = (device.role_counters.iter())
         .filter_map(|(&role, views)| point("model", role.into(), |view| views.get(&view).copied()))
         .collect();
     let body = match point("measured", "This GPU", |view| device.view(view)) {
-        None => {
-            missing("Needs tensor and DRAM activity from nvml or dcgm, and tensor cores at work.")
-        }
+        None => missing(&reasons.roofline()),
         Some(whole) => html! {
             svg.chart viewBox="0 0 440 234" role="img" aria-label="Tensor activity against operations per byte" {
                 (axes())
