@@ -1,12 +1,20 @@
 //! These tests cover the command line, and a daemon on a machine with no GPU.
 
 use std::fs;
+use std::io::{BufRead, BufReader, Write};
 use std::os::unix::fs::MetadataExt;
+use std::os::unix::net::UnixListener;
+use std::sync::Arc;
 
 use harness::{Launch, command};
-use standin_nvml::Scenario;
+use hopper_exporter::recording::{Header, summarize};
+use hopper_exporter::sample::{DeviceId, Event, Gpu, Holder, Periods, Pod, Sample, Sender};
+use hopper_exporter::settings::Settings;
+use hopper_exporter::store::Store;
+use hopper_protocol::encode;
+use standin_nvml::{Scenario, uuid};
 
-use crate::fixture::{Fixture, text};
+use crate::fixture::{Fixture, samples, short_window, text};
 
 #[test]
 fn with_no_gpu_it_stays_up_says_why_and_stops_cleanly() {
@@ -241,4 +249,162 @@ fn a_daemon_takes_the_control_socket_once_it_is_free() {
         harness::eventually(|| launch("pause").output().status.success().then_some(())).is_some()
     );
     second.until(|scrape| scrape.value("hopper_paused", &[]) == Some(1.0));
+}
+
+#[test]
+fn record_takes_one_gpu_or_instance_and_refuses_what_is_not_there() {
+    let mut scenario = Scenario::h100s(2).sliced(2);
+    scenario.gpus[0].instances = None;
+    let [first, second] =
+        [0, 1].map(|place| scenario.gpus[1].instances.as_ref().unwrap()[place].id);
+    let fixture = Fixture::new(scenario);
+    let file = fixture.folder.path().join("one.gz");
+    let record = |option, wanted| {
+        [
+            "record",
+            file.to_str().unwrap(),
+            "--duration",
+            "1s",
+            option,
+            wanted,
+        ]
+    };
+    let assert_holds = |output: std::process::Output, gpu, instances: &[Option<u32>]| {
+        assert!(output.status.success(), "{}", text(&output));
+        let devices = summarize(&file).unwrap().gpus;
+        let found: Vec<_> = devices.iter().map(|device| device.id().instance).collect();
+        assert_eq!(found, instances);
+        assert!(devices.iter().all(|device| device.gpu.index == gpu));
+        assert!(!format!("{:?}", samples(&file)).contains(&uuid(1 - gpu)));
+        fs::remove_file(&file).unwrap();
+    };
+    let (by_uuid, instance) = (uuid(0), format!("1/{second}"));
+    assert_holds(
+        fixture.launch(&record("--gpu", &by_uuid)).output(),
+        0,
+        &[None],
+    );
+
+    let daemon = fixture.launch(&["serve"]).start();
+    daemon.until(|scrape| scrape.all("hopper_gpu_up", &[]).len() == 4);
+    assert_holds(
+        daemon.control(&record("--gpu", "1")),
+        1,
+        &[None, Some(first), Some(second)],
+    );
+    assert_holds(
+        daemon.control(&record("--gpu", &instance)),
+        1,
+        &[None, Some(second)],
+    );
+    for (option, wanted, complaint) in [
+        ("--gpu", "2", "there is no GPU `2`; known: 0, 1, 1/"),
+        ("--pod", "serving/llama", "set kubernetes.enabled"),
+        ("--pod", "llama", "expected NAMESPACE/NAME"),
+    ] {
+        let output = daemon.control(&record(option, wanted));
+        assert!(
+            !output.status.success() && text(&output).contains(complaint),
+            "{}",
+            text(&output)
+        );
+        assert!(!file.exists());
+    }
+}
+
+/// Plays a daemon whose GPU 0 is shared by the pods `a` and `b`, while `c` has GPU 1. Each pod's
+/// probe has sent a window, on the connection of the pod's number. It takes four connections.
+fn serve_shared_node(listener: UnixListener) {
+    let gpus = [0, 1].map(|index| Gpu {
+        index,
+        uuid: uuid(index),
+        ..Gpu::default()
+    });
+    let holders = [(0, "a"), (0, "b"), (1, "c")].map(|(gpu, name)| Holder {
+        device: DeviceId::gpu(uuid(gpu)),
+        pod: Pod {
+            namespace: "serving".into(),
+            name: name.into(),
+            uid: Some(name.into()),
+            ..Pod::default()
+        },
+        container: "engine".into(),
+    });
+    let mut events = vec![
+        Event::Inventory { gpus: gpus.into() },
+        Event::Pods {
+            holders: holders.to_vec(),
+        },
+    ];
+    events.extend((0..).zip(holders).map(|(connection, holder)| Event::Trace {
+        from: Sender {
+            connection,
+            device: holder.device,
+            pod_uid: holder.pod.uid,
+        },
+        window: short_window(8),
+    }));
+    let periods = Periods::from(&Settings::default());
+    let mut store = Store::new(periods, false);
+    let mut lines = encode(&Header::new(periods)).unwrap();
+    for event in events {
+        let sample = Sample { at: 0.0, event };
+        store.apply(&sample);
+        lines.extend(encode(&sample).unwrap());
+    }
+    let report = Arc::new(encode(&Ok::<_, ()>(store.snapshot(0.0))).unwrap());
+    let lines = Arc::new(lines);
+    for stream in listener.incoming().take(4) {
+        let (stream, report, lines) = (stream.unwrap(), report.clone(), lines.clone());
+        std::thread::spawn(move || {
+            for command in BufReader::new(&stream).lines().map_while(Result::ok) {
+                let answer = if command == "\"report\"" {
+                    &report
+                } else {
+                    &lines
+                };
+                (&stream).write_all(answer).unwrap();
+            }
+        });
+    }
+}
+
+#[test]
+fn record_takes_a_pods_gpus_and_only_its_own_kernels() {
+    let folder = tempfile::tempdir().unwrap();
+    let [socket, file] = ["control.sock", "pod.gz"].map(|name| folder.path().join(name));
+    let listener = UnixListener::bind(&socket).unwrap();
+    std::thread::spawn(move || serve_shared_node(listener));
+    let record = |pod| {
+        Launch::new([
+            "record",
+            file.to_str().unwrap(),
+            "--duration",
+            "2s",
+            "--pod",
+            pod,
+        ])
+        .set("control_socket", &socket)
+        .output()
+    };
+    let refused = text(&record("other/b"));
+    assert!(
+        refused.contains("known: serving/a, serving/b, serving/c") && !file.exists(),
+        "{refused}"
+    );
+    assert!(record("serving/b").status.success());
+    let connections: Vec<_> = (samples(&file).into_iter())
+        .filter_map(|sample| match sample.event {
+            Event::Trace { from, .. } => Some(from.connection),
+            _ => None,
+        })
+        .collect();
+    assert_eq!(connections, [1]);
+    let devices = summarize(&file).unwrap().gpus;
+    assert_eq!((devices.len(), devices[0].gpu.index), (1, 0));
+    let traced = devices[0]
+        .holders
+        .iter()
+        .map(|holder| (&*holder.pod.name, holder.trace.is_some()));
+    assert_eq!(traced.collect::<Vec<_>>(), [("a", false), ("b", true)]);
 }

@@ -1,5 +1,7 @@
 //! `record` saves raw samples to a file.
 
+mod selection;
+
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -7,13 +9,19 @@ use std::time::Duration;
 use anyhow::{Context, bail};
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::net::UnixStream;
+use tokio::time::{Instant, sleep};
 
+use self::selection::{Selection, Wanted};
 use super::args::DaemonArgs;
 use crate::control::{self, Client, Command};
 use crate::daemon::{self, Live, Taps};
 use crate::export::http::Server;
 use crate::recording::{Reader, RecordingError, Writer};
 use crate::settings::Settings;
+
+/// Sources that have just started get this long, and one interval, to find what is wanted.
+const DISCOVERY_TIMEOUT: Duration = Duration::from_secs(5);
+const DISCOVERY_POLL: Duration = Duration::from_millis(100);
 
 #[derive(Debug, clap::Args)]
 #[command(
@@ -29,6 +37,8 @@ pub struct Args {
     #[arg(long, value_name = "BYTES", default_value_t = 1 << 30)]
     max_bytes: u64,
     #[command(flatten)]
+    wanted: Wanted,
+    #[command(flatten)]
     daemon: DaemonArgs,
 }
 
@@ -36,14 +46,19 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let settings = args.daemon.start()?;
     daemon::block_on(async {
         let stop = daemon::stop_signal()?;
-        let (stream, _live) = samples(settings, args.daemon.listen.is_some()).await?;
+        tokio::pin!(stop);
+        let (stream, selection, _live) = tokio::select! {
+            biased;
+            found = samples(settings, &args) => found?,
+            () = &mut stop => bail!("nothing was saved: the recording was stopped before it began"),
+        };
         let file = File::create_new(&args.output)
             .with_context(|| format!("cannot create {}", args.output.display()))?;
         let mut writer = Writer::new(file);
         let copied = tokio::select! {
-            result = copy(stream, &mut writer, &args) => result,
+            result = copy(stream, selection, &mut writer, &args) => result,
             () = stop => Ok(()),
-            () = tokio::time::sleep(args.duration.unwrap_or(Duration::MAX)) => Ok(()),
+            () = sleep(args.duration.unwrap_or(Duration::MAX)) => Ok(()),
         };
         if writer.bytes() == 0 {
             std::fs::remove_file(&args.output)
@@ -67,31 +82,56 @@ fn read_back(path: &Path) -> Result<(), RecordingError> {
 /// Returns the lines of a recording: from the running daemon, or else from sources started here.
 async fn samples(
     settings: Settings,
-    serve_http: bool,
-) -> anyhow::Result<(UnixStream, Option<Live>)> {
+    args: &Args,
+) -> anyhow::Result<(UnixStream, Option<Selection>, Option<Live>)> {
+    let wanted = Some(&args.wanted).filter(|wanted| !wanted.is_all());
     if let Some(client) = Client::find(&settings.control_socket)? {
         tracing::info!("recording from the running daemon");
+        let find = |wanted: &Wanted| {
+            wanted.find(&Client::connect(&settings.control_socket)?.ask(&Command::Report)?)
+        };
+        let selection = wanted.map(find).transpose()?;
         let stream = client.send(&Command::Samples)?;
         stream.set_nonblocking(true)?;
-        return Ok((UnixStream::from_std(stream)?, None));
+        return Ok((UnixStream::from_std(stream)?, selection, None));
     }
-    let server = if serve_http {
+    let server = if args.daemon.listen.is_some() {
         Some(Server::bind(&settings).await?)
     } else {
         None
     };
     let live = Live::start(settings, Taps::default())?;
+    let selection = match wanted {
+        Some(wanted) => Some(discover(wanted, &live).await?),
+        None => None,
+    };
     let (ours, theirs) = UnixStream::pair()?;
     tokio::spawn(control::stream_samples(&live.context, &live.taps, theirs));
     control::serve(&live);
     if let Some(server) = server {
         daemon::serve(server, &live.latest);
     }
-    Ok((ours, Some(live)))
+    Ok((ours, selection, Some(live)))
 }
 
-async fn copy(stream: UnixStream, writer: &mut Writer<File>, args: &Args) -> anyhow::Result<()> {
+async fn discover(wanted: &Wanted, live: &Live) -> anyhow::Result<Selection> {
+    let deadline = Instant::now() + DISCOVERY_TIMEOUT + live.context.settings.interval;
+    loop {
+        match wanted.find(&live.latest.snapshot()) {
+            Err(_) if Instant::now() < deadline => sleep(DISCOVERY_POLL).await,
+            found => return found,
+        }
+    }
+}
+
+async fn copy(
+    stream: UnixStream,
+    mut selection: Option<Selection>,
+    writer: &mut Writer<File>,
+    args: &Args,
+) -> anyhow::Result<()> {
     let mut input = BufReader::new(stream);
+    let mut is_header = true;
     while writer.bytes() < args.max_bytes {
         let mut line = Vec::new();
         input.read_until(b'\n', &mut line).await?;
@@ -101,9 +141,16 @@ async fn copy(stream: UnixStream, writer: &mut Writer<File>, args: &Args) -> any
                 args.output.display()
             );
         }
-        writer
-            .write_line(&line)
-            .with_context(|| cannot_write(&args.output))?;
+        let kept = match &mut selection {
+            Some(selection) if !is_header => selection.narrow(&line)?,
+            _ => Some(line.as_slice().into()),
+        };
+        is_header = false;
+        if let Some(line) = kept {
+            writer
+                .write_line(&line)
+                .with_context(|| cannot_write(&args.output))?;
+        }
     }
     tracing::warn!("the recording has reached --max-bytes");
     Ok(())
