@@ -116,6 +116,7 @@ test("the phases stand side by side, with the report's figures", async (t) => {
   assert.match(figures, /decode\tprefill\nVerdict\*\t/);
   assert.ok(figures.includes(`Step time\t${both((phase) => `${(phase.step_seconds * 1e3).toFixed(2)} ms`)}`), figures);
   assert.ok(figures.includes(`Rows launched\t${both((phase) => phase.rows.toFixed(1))}`), figures);
+  assert.match(await page.innerText("#advice"), /\+[\d.]+%\* Decode \d+ requests a step .* --max-num-seqs/);
   assert.match(roles, /Time in attention\t[\d.]+ .s\t[\d.]+ .s/);
   assert.ok((await page.innerText("#phases .note")).startsWith(`${trace.tokens_per_second.generated.toFixed(0)} tokens`));
   await assertFits(page);

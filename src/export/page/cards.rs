@@ -70,8 +70,23 @@ pub fn losses(device: &Device, reasons: Reasons) -> Markup {
             }
             p.hint { (content::ESTIMATES) }
         }
+        (advice(device))
     };
     card("losses", "What to change", body)
+}
+
+fn advice(device: &Device) -> Markup {
+    let all = verdict::advice(device);
+    html! {
+        @if !all.is_empty() {
+            .note #advice {
+                h3 { "More tokens per GPU-second, by the step model" }
+                @for one in &all {
+                    p { b { "+" (percent(one.estimated_win)) "*" } " " (one.change) " In vLLM: " code { (one.flag) } }
+                }
+            }
+        }
+    }
 }
 
 pub fn waterfall(device: &Device, reasons: Reasons) -> Markup {
