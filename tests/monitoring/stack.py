@@ -19,6 +19,7 @@ from paths import EXPORTER, RULES
 T = TypeVar("T")
 ANY_PORT = "127.0.0.1:0"
 DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+SHORT_TIMES = ["interval=1s", "window=10s", "baseline_samples=10", "regression_for=12s", "regression_hold=2s"]
 
 
 def until(condition: Callable[[], T | None], what: object, seconds: float = 180) -> T:
@@ -43,6 +44,10 @@ def get(address: str, path: str, **parameters: object) -> str:
 def api(address: str, path: str, **parameters: object) -> Any:
     """Prometheus's."""
     return json.loads(get(address, f"/api/v1/{path}", **parameters))["data"]
+
+
+def alerts(alertmanager: str) -> Any:
+    return json.loads(get(alertmanager, "/api/v2/alerts"))
 
 
 class Stack(ExitStack):

@@ -3,7 +3,6 @@
 One exporter replays a rollout in Kubernetes. Another is the demo, on a host with no pods and no engine.
 """
 
-import json
 import math
 import re
 import subprocess
@@ -13,16 +12,8 @@ import pytest
 import rollout
 from grafana import BOARDS, PANELS, QUERIES, choices
 from paths import GOLDEN
-from stack import Stack, api, get, until
+from stack import SHORT_TIMES, Stack, alerts, api, get, until
 
-SHORT_TIMES = [
-    "interval=1s",
-    "window=10s",
-    "baseline_samples=10",
-    "regression_for=12s",
-    "regression_hold=2s",
-    "gpu_hour_price=2",
-]
 STEPS_PER_SECOND = 190
 TOKENS_PER_SECOND = STEPS_PER_SECOND * rollout.ROWS
 # The rollout's recording has no prefill, no real rows and no tokens.
@@ -42,10 +33,6 @@ ENGINES = {
 }
 
 
-def alerts(alertmanager):
-    return json.loads(get(alertmanager, "/api/v2/alerts"))
-
-
 @pytest.fixture(scope="module")
 def live(tmp_path_factory):
     """The servers, once both alerts have arrived."""
@@ -63,7 +50,7 @@ def live(tmp_path_factory):
                 "namespace": rollout.NAMESPACE,
                 "pod": pod,
             }
-        prometheus = stack.prometheus(targets, alertmanager, SHORT_TIMES)
+        prometheus = stack.prometheus(targets, alertmanager, [*SHORT_TIMES, "gpu_hour_price=2"])
 
         def arrived():
             ours = [alert for alert in alerts(alertmanager) if alert["labels"].get("workload") == rollout.WORKLOAD]
