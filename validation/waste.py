@@ -61,7 +61,8 @@ def judge(fixture: Fixture, checks: Checks) -> None:
     with checks.section("the step model, beside the change itself"):
         predictions.what_if(fixture, checks)
     with checks.section("the gate, on bad rollouts of the 4-bit model"):
-        predictions.gate(fixture, checks)
+        for name in predictions.ROLLOUTS:
+            predictions.gate(fixture, checks, "llama-int4", name, predictions.SLOWER_STATUS)
 
 
 PARTS: dict[str, Callable[[Fixture, Checks], None]] = {

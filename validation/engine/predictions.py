@@ -22,16 +22,19 @@ def compare(fixture: Fixture, checks: Checks, model: str, changed: str, change: 
     checks.that(f"{model}, {change}, ms", holds, step, f"({low:.2f} to {high:.2f}); {real:.2f}; {step / real - 1:+.0%}")
 
 
+def other_rows(fixture: Fixture, checks: Checks, model: str) -> None:
+    for rows in (1, 32, 64):
+        compare(fixture, checks, model, f"{model}-decode-{rows}", None, 0.1)
+
+
 def what_if(fixture: Fixture, checks: Checks) -> None:
     for model in MODELS:
-        for rows in (1, 32, 64):
-            compare(fixture, checks, model, f"{model}-decode-{rows}", None, 0.1)
+        other_rows(fixture, checks, model)
     for weights in ("fp8", "int4"):
         compare(fixture, checks, "llama", f"llama-{weights}-decode-9", f"weights={weights}", 0.15)
 
 
-def gate(fixture: Fixture, checks: Checks) -> None:
-    for name in ROLLOUTS:
-        pair = [fixture.out / f"llama-int4-{side}decode-9.jsonl.gz" for side in ("", f"{name}-")]
-        done = subprocess.run([fixture.binary, "explain", *pair, "--max-slowdown", "5%"], capture_output=True)
-        checks.equal(f"{name}: exit status", done.returncode, SLOWER_STATUS)
+def gate(fixture: Fixture, checks: Checks, model: str, rollout: str, status: int) -> None:
+    pair = [fixture.out / f"{name}-decode-9.jsonl.gz" for name in (model, f"{model}-{rollout}")]
+    done = subprocess.run([fixture.binary, "explain", *pair, "--max-slowdown", "5%"], capture_output=True)
+    checks.equal(f"{model}, {rollout}: exit status", done.returncode, status)
