@@ -5,6 +5,7 @@
 //! and `analyze` a column. Every other row has a `formula` in place of those two.
 //!
 //! A row's name in snake case is the view's JSON key, and the JSON lists views in the order of the rows.
+//! A new row goes last, since that order also gives each view its public discriminant.
 
 mod macros;
 
@@ -265,6 +266,15 @@ views! {
         breakdown: Breakdown::None,
         panel: Measured { section: Section::L2Fit, line: 2, label: "Hit rate", source: "counters" },
     }
+    RoleKnown {
+        formula: Derived,
+        metric: Metric::new(
+            "role_known",
+            "Computed from launches: the share of GEMM time that has a layer role.",
+        ),
+        breakdown: Breakdown::None,
+        panel: Hidden,
+    }
     TensorFillKnown {
         formula: PerKernel(|kernel| kernel.tensor_fill_known()),
         metric: Metric::new(
@@ -288,15 +298,6 @@ views! {
         metric: Metric::new(
             "graph_padding",
             "Computed from launches: the share of a step's rows that hold no token, weighted by step time.",
-        ),
-        breakdown: Breakdown::None,
-        panel: Hidden,
-    }
-    RoleKnown {
-        formula: Derived,
-        metric: Metric::new(
-            "role_known",
-            "Computed from launches: the share of GEMM time that has a layer role.",
         ),
         breakdown: Breakdown::None,
         panel: Hidden,
