@@ -6,9 +6,11 @@ Every reading and report is as it was recorded. Each recording plays in a loop, 
 import gzip
 import itertools
 import json
+import time
 from types import SimpleNamespace
 
 import pytest
+from grafana import BOARDS, RANGE_SECONDS, interpolate
 from paths import VLLM
 from stack import SHORT_TIMES, Stack, alerts, api, until
 
@@ -100,3 +102,13 @@ def test_the_alert_names_the_new_pod_and_where_the_time_went(live):
     text = live.alerts["no-graphs", "HopperStepRegression"]["annotations"]["description"]
     assert "In no-graphs-new, they went from 5." in text
     assert "The role that grew most is gaps" in text
+
+
+@pytest.mark.parametrize("board", BOARDS)
+def test_a_dashboard_marks_each_rollout_once_and_not_the_first_pod(live, board):
+    (mark,) = BOARDS[board]["annotations"]["list"]
+    step, now = 20, time.time()
+    expression = interpolate(board, mark["expr"], {"__interval": f"{step}s"})
+    found = api(live.prometheus, "query_range", query=expression, start=now - RANGE_SECONDS, end=now, step=step)
+    marks = {series["metric"]["workload"]: len(series["values"]) for series in found["result"]}
+    assert marks == dict.fromkeys(ROLLOUTS, 1)
