@@ -5,15 +5,12 @@ all-reduce, the XID, the range window and all that the rollout changes are made 
 """
 
 import copy
-import gzip
-import json
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
+import jsonl
+from jsonl import Json
 from paths import DECODE
-
-Json = dict[str, Any]
 
 NAMESPACE = "llm"
 WORKLOAD = "chat"
@@ -28,8 +25,7 @@ EXTRA_STALL = 0.15
 
 
 def write(path: Path) -> None:
-    with gzip.open(DECODE, "rt") as file:
-        header, *samples = map(json.loads, file)
+    header, *samples = jsonl.read(DECODE)
     real: Json = {}
     for sample in samples:
         for kind, event in sample["event"].items():
@@ -41,10 +37,7 @@ def write(path: Path) -> None:
         "probe": 5,
         "range": 0,
     }
-    with path.open("w") as file:
-        print(json.dumps(header), file=file)
-        for second, event in events(real):
-            print(json.dumps({"at": second, "event": event}), file=file)
+    jsonl.write(path, [header, *({"at": second, "event": event} for second, event in events(real))])
 
 
 def events(real: Json) -> Iterator[tuple[int, Json]]:

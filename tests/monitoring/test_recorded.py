@@ -1,7 +1,6 @@
 """The alerts, on what the real binary serves for recordings of vLLM: Llama in 4 bits, at 9 rows."""
 
-import gzip
-
+import jsonl
 import pytest
 from paths import VLLM
 from promtool import firing, run
@@ -15,13 +14,12 @@ END = 70
 
 
 def lines(name):
-    with gzip.open(VLLM / f"{name}.jsonl.gz", "rt") as file:
-        return file.readlines()
+    return jsonl.read(VLLM / f"{name}.jsonl.gz")
 
 
-def counters(folder, recording):
+def counters(folder, clip):
     """Returns the counters at the end of these lines of a recording."""
-    (folder / "clip.jsonl").write_text("".join(recording))
+    jsonl.write(folder / "clip.jsonl", clip)
     with Stack(folder) as stack:
         address = stack.exporter("clip", "serve", "--replay", "clip.jsonl", "--once", "--speed", "inf")
         until(lambda: "has ended" in (folder / "clip.log").read_text(), "the recording's end")
@@ -54,8 +52,8 @@ def test_a_bad_rollout_fires_its_own_alerts(tmp_path, bad, alerts):
 
 
 def test_one_stretch_of_a_recording_after_another_fires_none(tmp_path):
-    recording = lines(GOOD)
-    traces = [index for index, line in enumerate(recording) if '{"steps":' in line]
-    first = counters(tmp_path, recording[: traces[len(traces) // 2]])
-    second = {name: value - first.get(name, 0) for name, value in counters(tmp_path, recording).items()}
+    whole = lines(GOOD)
+    traces = [index for index, line in enumerate(whole) if "steps" in line.get("event", {})]
+    first = counters(tmp_path, whole[: traces[len(traces) // 2]])
+    second = {name: value - first.get(name, 0) for name, value in counters(tmp_path, whole).items()}
     run(rollout(first, second), [still_judged(END), silent(END), firing(END)])

@@ -3,12 +3,11 @@
 Every reading and report is as it was recorded. Each recording plays in a loop, and the pods are made up.
 """
 
-import gzip
 import itertools
-import json
 import time
 from types import SimpleNamespace
 
+import jsonl
 import pytest
 from grafana import BOARDS, RANGE_SECONDS, interpolate
 from paths import VLLM
@@ -33,11 +32,6 @@ SECONDS = 300
 JUDGED_SECONDS = 30
 
 
-def read(name):
-    with gzip.open(VLLM / f"{name}.jsonl.gz", "rt") as file:
-        return [json.loads(line) for line in file]
-
-
 def looped(samples, workload, name, start, end):
     pod = {"namespace": "llm", "name": name, "workload": workload, "workload_kind": "Deployment"}
     for offset in itertools.count(start, samples[-1]["at"]):
@@ -51,15 +45,14 @@ def looped(samples, workload, name, start, end):
 
 
 def write(path, workload):
-    (header, *before), (_, *after) = map(read, ROLLOUTS[workload])
+    (header, *before), (_, *after) = (jsonl.read(VLLM / f"{name}.jsonl.gz") for name in ROLLOUTS[workload])
     lines = itertools.chain(
         [header],
         looped(before, workload, f"{workload}-old", 0, ROLLOUT_SECOND),
         [{"at": ROLLOUT_SECOND, "event": {"probe_gone": {"connection": 1}}}],
         looped(after, workload, f"{workload}-new", ROLLOUT_SECOND + RESTART_SECONDS, SECONDS),
     )
-    with path.open("w") as file:
-        file.writelines(json.dumps(line) + "\n" for line in lines)
+    jsonl.write(path, lines)
 
 
 def query(prometheus, expression):
