@@ -2,8 +2,6 @@
 
 import signal
 import time
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import psutil
@@ -148,48 +146,44 @@ class Suite:
             time.sleep(1.5)
             self.checks.equal("GPU is up again", daemon.scrape().get("gpu_up"), 1)
 
-
-def soak(workload: Workload) -> tuple[int, list[float], list[str]]:
-    """Returns the windows that had records, the process's memory in MB at each quarter, and its outputs."""
-    full = 0
-    memory = []
-    digests = set()
-    with workload.running(check=True), FakeDaemon(workload.socket) as daemon:
-        # The default probe times the kinds of step that it has counted for this daemon.
-        time.sleep(0.3)
-        for window in range(1, SOAK_WINDOWS + 1):
-            daemon.request(15)
-            full += any(message["trace"]["launches"] for message in daemon.answer())
-            if window % 100 == 0:
-                digests.update(workload.ask("take")["digests"])
-            if window % (SOAK_WINDOWS // 4) == 0:
-                memory.append(psutil.Process(workload.process.pid).memory_info().rss / 1e6)
-    return full, memory, sorted(digests)
+    def soak(self) -> None:
+        """Nothing else runs meanwhile, since another process's turn on the GPU can outlast a window."""
+        workload = self.spare.pop()
+        full = 0
+        memory = []
+        digests = set()
+        with workload.running(check=True), FakeDaemon(workload.socket) as daemon:
+            # The default probe times the kinds of step that it has counted for this daemon.
+            time.sleep(0.3)
+            for window in range(1, SOAK_WINDOWS + 1):
+                daemon.request(15)
+                full += any(message["trace"]["launches"] for message in daemon.answer())
+                if window % 100 == 0:
+                    digests.update(workload.ask("take")["digests"])
+                if window % (SOAK_WINDOWS // 4) == 0:
+                    memory.append(psutil.Process(workload.process.pid).memory_info().rss / 1e6)
+        self.checks.equal("windows with records", full, SOAK_WINDOWS)
+        self.checks.equal("output throughout", sorted(digests), [self.expected])
+        self.checks.note("memory at each quarter, MB", [round(size, 1) for size in memory])
+        self.checks.at_most("growth over the second half, MB", memory[3] - memory[1], 5)
 
 
 def run_suite(suite: Suite, parts: list[str]) -> None:
-    checks = suite.checks
-    with ThreadPoolExecutor() as pool:
-        soaking = pool.submit(soak, suite.spare.pop()) if "soak" in parts else None
-        for part in parts:
-            with checks.section(part):
-                if soaking and part == "soak":
-                    full, memory, digests = soaking.result()
-                    checks.equal("windows with records", full, SOAK_WINDOWS)
-                    checks.equal("output throughout", digests, [suite.expected])
-                    checks.note("memory at each quarter, MB", [round(size, 1) for size in memory])
-                    checks.at_most("growth over the second half, MB", memory[3] - memory[1], 5)
-                else:
-                    run: Callable[[], None] = getattr(suite, part)
-                    run()
-    for workload in (suite.plain, *suite.spare):
+    for part in parts:
+        with suite.checks.section(part):
+            getattr(suite, part)()
+    workloads = [suite.plain, *suite.spare]
+    for workload in workloads:
         workload.process.kill()
+    # Their GPU memory must be free before a later check fills the card.
+    for workload in workloads:
+        workload.process.wait()
 
 
 def main() -> None:
-    beside_soak = ["daemon_faults", "forks", "captures", "exits", "two_processes", "torch_profiler"]
+    of_suite = ["daemon_faults", "forks", "captures", "exits", "two_processes", "torch_profiler", "soak", "nsight"]
     checks = Checks()
-    with Fixture(__doc__, [*beside_soak, "soak", "nsight", *hosts.PARTS]) as fixture:
+    with Fixture(__doc__, [*of_suite, *hosts.PARTS]) as fixture:
         suite_parts = [part for part in fixture.parts if part not in hosts.PARTS]
         if suite_parts:
             run_suite(Suite(fixture, checks), suite_parts)

@@ -24,11 +24,9 @@ HOST_STEP_NS = 3e6
 
 
 @contextmanager
-def started(
-    fixture: Fixture, models: list[str], groups: Iterable[str], cache_gib: float
-) -> Iterator[list[list[Server]]]:
+def started(fixture: Fixture, models: list[str], groups: Iterable[str]) -> Iterator[list[list[Server]]]:
     """Yields the servers of each model, in the order of the groups."""
-    servers = [[Server(fixture, model, group, cache_gib) for group in groups] for model in models]
+    servers = [[Server(fixture, model, group) for group in groups] for model in models]
     try:
         for server in chain(*servers):
             server.await_ready()
@@ -40,7 +38,7 @@ def started(
 
 def compile_models(fixture: Fixture, checks: Checks) -> None:
     """The compiler picks kernels by timing them, so servers give the same tokens only from one cache."""
-    with checks.section("compiling"), started(fixture, [*DENSE, "qwen-moe"], ["plain"], 0.6) as servers:
+    with checks.section("compiling"), started(fixture, [*DENSE, "qwen-moe"], ["plain"]) as servers:
         slowdown.warm_up(list(chain(*servers)))
 
 
@@ -57,20 +55,19 @@ def check_accuracy(fixture: Fixture, checks: Checks, plain: Server | None, probe
 
 
 def experts(fixture: Fixture, checks: Checks) -> None:
-    with checks.section("experts"), started(fixture, ["qwen-moe"], ["probe", "cupti"], 1) as [[probe, cupti]]:
+    with checks.section("experts"), started(fixture, ["qwen-moe"], ["probe", "cupti"]) as [[probe, cupti]]:
         check_accuracy(fixture, checks, None, probe, cupti)
 
 
 def block(fixture: Fixture, checks: Checks, number: int) -> None:
-    first = number == 1
-    with checks.section("a block"), started(fixture, DENSE, GROUPS, 1 if first else 0.6) as servers:
+    with checks.section("a block"), started(fixture, DENSE, GROUPS) as servers:
         slowdown.warm_up(list(chain(*servers)))
         for of_model in servers:
             slowdown.take_turns(fixture, of_model)
         # These are plain restarts, for the rollout gate.
-        for _, _, probe, _ in servers if number <= 2 else []:
+        for _, _, probe, _ in servers:
             scenes.record_decode(fixture, probe, (9,), f"-block-{number}")
-        for plain, _, probe, cupti in servers if first else []:
+        for plain, _, probe, cupti in servers if number == 1 else []:
             check_accuracy(fixture, checks, plain, probe, cupti)
     for model in DENSE:
         with checks.section(f"{model}: beside plain servers, with 95% intervals"):

@@ -30,7 +30,7 @@ def decoder(family: str, vocabulary: int, layers: int, width: int, mlp: int, hea
 
 
 LLAMA_8B = decoder("Llama", 128256, 32, 4096, 14336, (32, 8))
-QWEN_4B = decoder("Qwen3", 151936, 36, 2560, 9728, (32, 8)) | {"tie_word_embeddings": True}
+QWEN_14B = decoder("Qwen3", 151936, 40, 5120, 17408, (40, 8))
 E4M3 = {"type": "float", "num_bits": 8, "symmetric": True}
 
 
@@ -100,8 +100,8 @@ MODELS: dict[str, dict[str, Any]] = {
     "llama-eagle": LLAMA_8B | {"num_hidden_layers": 8},
     # Qwen3-0.6B.
     "qwen-small": decoder("Qwen3", 151936, 28, 1024, 3072, (16, 8)) | {"tie_word_embeddings": True},
-    "qwen-4b": QWEN_4B,
-    "qwen-4b-fp8": QWEN_4B | FP8,
+    "qwen-14b": QWEN_14B,
+    "qwen-14b-fp8": QWEN_14B | FP8,
     # Qwen3-8B.
     "qwen-block-fp8": decoder("Qwen3", 151936, 36, 4096, 12288, (32, 8)) | {"quantization_config": BLOCK_FP8},
     # Qwen3-30B-A3B with half of its layers, so that two servers fit on a card.

@@ -40,8 +40,9 @@ def take_turns(fixture: Fixture, block: list[Server]) -> None:
         memory = gpu_mebibytes()
         for server in block:
             engine = server.engine()
-            row = {"host_mb": engine.memory_info().rss / 1e6, "gpu_mib": memory[engine.pid], **seconds[server]}
-            fixture.keep("serving", {"model": server.model, "group": server.group, **row})
+            host = engine.memory_info()
+            row = {"host_mb": host.rss / 1e6, "file_mb": host.shared / 1e6, "gpu_mib": memory[engine.pid]}
+            fixture.keep("serving", {"model": server.model, "group": server.group, **row, **seconds[server]})
 
 
 def warm_up(servers: list[Server]) -> None:
