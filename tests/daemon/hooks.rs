@@ -3,9 +3,10 @@
 //! Each host fails at its exit unless every kernel that it launched ran once, with its own arguments.
 
 use std::os::unix::net::UnixListener;
-use std::time::UNIX_EPOCH;
+use std::thread::sleep;
+use std::time::{Duration, UNIX_EPOCH};
 
-use harness::{Daemon, eventually};
+use harness::{Daemon, Host, eventually};
 use hopper_exporter::sample::Event;
 use hopper_protocol::{
     AttentionBatch, ExpertCall, Kernel, Launch, Message, Request, StepDetail, StepKind,
@@ -167,6 +168,35 @@ fn a_rare_kind_of_step_is_timed_too() {
     host.send("graph 8");
     host.send("prefill-every 20");
     daemon.until(|scrape| scrape.all("hopper_rows_fragment_fill_ratio", &[]).len() == 2);
+    host.finish();
+}
+
+#[test]
+fn a_server_with_few_requests_has_fewer_timed_steps() {
+    const PERIOD: Duration = Duration::from_secs(6);
+    let fixture = one_gpu();
+    let (mut daemon, mut host) = FakeDaemon::start(&fixture, "v2", "graph 8");
+    daemon.timed_step(KERNELS_PER_STEP);
+    let mut timed_in_a_period = |host: &mut Host| {
+        let request = || Request::Steps {
+            millis: PERIOD.as_millis() as u64,
+        };
+        daemon.ask(request());
+        for _ in 0..6 {
+            sleep(PERIOD / 6);
+            host.send("steps 3");
+        }
+        let Some(Message::Steps(report)) = daemon.ask(request()).pop() else {
+            panic!("no report came");
+        };
+        let kinds = report.kinds.iter();
+        kinds.map(|kind| kind.timed.len()).sum::<usize>()
+    };
+    let busy = timed_in_a_period(&mut host);
+    host.send("run 0");
+    // Each of the six pauses counts as 0.2 s of work, which earns one round at most beside the first.
+    let quiet = timed_in_a_period(&mut host);
+    assert!(busy >= 4 && (1..=3).contains(&quiet), "{busy} {quiet}");
     host.finish();
 }
 

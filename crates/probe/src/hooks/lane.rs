@@ -1,6 +1,7 @@
 //! Chooses the kinds of step to time on one GPU, and keeps their stamped clones.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use hopper_protocol::MAX_TIMED_STEPS;
 use rustc_hash::FxHashMap;
@@ -24,6 +25,8 @@ pub struct Lane {
     activity: Vec<Activity>,
     /// How often each opening has been chosen since the last report.
     chosen: FxHashMap<Opening, u32>,
+    /// These are the rounds since the last report.
+    rounds: u32,
     /// The graphs that have a stamped clone.
     stamped: Vec<Arc<Graph>>,
 }
@@ -34,12 +37,24 @@ impl Lane {
             gpu,
             activity: Vec::new(),
             chosen: FxHashMap::default(),
+            rounds: 0,
             stamped: Vec::new(),
         }
     }
 
-    pub fn forget_choices(&mut self) {
+    pub fn start_period(&mut self) {
         self.chosen.clear();
+        self.rounds = 0;
+        lock(&self.gpu.state).tally.busy = Duration::ZERO;
+    }
+
+    /// Each round after a period's first must be earned by `every` of time in steps. Otherwise a server with
+    /// few requests would have a timed step in most of them.
+    pub fn start_round_if_earned(&mut self, every: Duration) {
+        if lock(&self.gpu.state).tally.busy >= every * self.rounds {
+            self.rounds += 1;
+            self.arm(false);
+        }
     }
 
     pub fn has_clones(&self) -> bool {

@@ -19,8 +19,8 @@ use crate::host::cublas;
 use crate::link::{self, Tracer, window_length};
 use crate::{lock, shapes};
 
-/// From one report to the next there are this many rounds. Each times at most one step of each of the
-/// kinds that it chooses.
+/// From one report to the next there are this many rounds at most. Each times at most one step of each of
+/// the kinds that it chooses.
 const ROUNDS: u32 = 6;
 const MIN_ROUND: Duration = Duration::from_millis(100);
 const MAX_PERIOD: Duration = Duration::from_secs(86_400);
@@ -112,7 +112,7 @@ impl Sampler {
             every,
             until,
         });
-        self.lanes.iter_mut().for_each(Lane::forget_choices);
+        self.lanes.iter_mut().for_each(Lane::start_period);
         let reports = report::of_devices(self.lanes.iter().map(|lane| &*lane.gpu));
         shapes::forget_unused();
         reports.into_iter().map(Message::Steps).collect()
@@ -201,9 +201,9 @@ impl Tracer for Sampler {
         if due {
             schedule.next_round = now + schedule.every;
         }
-        let wait = schedule.next_round - now;
+        let (wait, every) = (schedule.next_round - now, schedule.every);
         if due {
-            self.in_each_context(|lane| lane.arm(false));
+            self.in_each_context(|lane| lane.start_round_if_earned(every));
         }
         wait
     }

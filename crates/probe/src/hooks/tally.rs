@@ -12,6 +12,8 @@ use super::step::{KindKey, Opening, Step};
 
 /// A longer time from one step's start to the next is a pause in the work.
 const MAX_STEP_TIME: Duration = Duration::from_secs(5);
+/// A step counts as work for this long at most, since the rest is likely a wait for requests.
+const MAX_BUSY_TIME: Duration = Duration::from_millis(200);
 /// A step's time is its own once this many of its kind came before it, since the host runs ahead.
 const STEADY_AFTER: u32 = 2;
 
@@ -35,6 +37,8 @@ pub struct Tally {
     pub kinds: FxHashMap<KindKey, Kind>,
     /// The activity since the sampler last chose what to time.
     pub recent: FxHashMap<Opening, Activity>,
+    /// The time in steps since the last report.
+    pub busy: Duration,
 }
 
 /// What one thread remembers of its last steps.
@@ -56,6 +60,7 @@ impl Tally {
         history: &mut History,
     ) {
         let time = span.end - span.start;
+        self.busy += time.min(MAX_BUSY_TIME);
         let before = history
             .last
             .replace((key, time))

@@ -179,6 +179,8 @@ static long obey(const char *order, const char *text) {
         running = 1;
     } else if (!strcmp(order, "run")) {
         running = number;
+    } else if (!strcmp(order, "steps")) {
+        for (long done = 0; done < number; done++) step(&model);
     } else if (!strcmp(order, "prefill-every")) {
         prefill_every = number;
     } else if (!strcmp(order, "threads")) {
