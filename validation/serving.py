@@ -1,23 +1,25 @@
 """Measures the probe under real `vllm serve`: what it costs, and whether its counts and times are right.
 
 A block is one server of each model in each group, and fills an H200. Each `block-N` part adds one to the
-output folder, and prints the figures of all that the folder holds. The first also checks accuracy.
+output folder, and the first also records accuracy. `judge` reads that folder, and needs no GPU.
 """
 
 import json
 import os
 import subprocess
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from itertools import chain
+from itertools import chain, permutations, product
 
 from .checks import Checks, run
-from .engine import accuracy, scenes, slowdown
+from .engine import accuracy, predictions, scenes, slowdown
 from .engine.server import GROUPS, Server
 from .fixture import ROOT, Fixture
 
 DENSE = ["llama", "llama-fp8", "qwen-small"]
+EXPERTS = "qwen-moe"
 BLOCKS = 4
 # vLLM needs at least this much host time for a decode step.
 HOST_STEP_NS = 3e6
@@ -38,7 +40,7 @@ def started(fixture: Fixture, models: list[str], groups: Iterable[str]) -> Itera
 
 def compile_models(fixture: Fixture, checks: Checks) -> None:
     """The compiler picks kernels by timing them, so servers give the same tokens only from one cache."""
-    with checks.section("compiling"), started(fixture, [*DENSE, "qwen-moe"], ["plain"]) as servers:
+    with checks.section("compiling"), started(fixture, [*DENSE, EXPERTS], ["plain"]) as servers:
         slowdown.warm_up(list(chain(*servers)))
 
 
@@ -46,8 +48,9 @@ def check_accuracy(fixture: Fixture, checks: Checks, plain: Server | None, probe
     if plain:
         with checks.section(f"{probe.model}: tokens"):
             accuracy.same_tokens(checks, probe, accuracy.answers(plain))
-    with checks.section(f"{probe.model}: beside the engine and CUPTI"):
-        accuracy.beside_cupti(fixture, checks, probe, cupti)
+    with checks.section(f"{probe.model}: beside the engine"):
+        for scene, server in product(accuracy.SCENES, (probe, cupti)):
+            accuracy.record(fixture, checks, server, scene)
     with checks.section(f"{probe.model}: all views"):
         accuracy.all_views(fixture, checks, probe)
     with checks.section(f"{probe.model}: delays"):
@@ -55,7 +58,7 @@ def check_accuracy(fixture: Fixture, checks: Checks, plain: Server | None, probe
 
 
 def experts(fixture: Fixture, checks: Checks) -> None:
-    with checks.section("experts"), started(fixture, ["qwen-moe"], ["probe", "cupti"]) as [[probe, cupti]]:
+    with checks.section("experts"), started(fixture, [EXPERTS], ["probe", "cupti"]) as [[probe, cupti]]:
         check_accuracy(fixture, checks, None, probe, cupti)
 
 
@@ -69,9 +72,19 @@ def block(fixture: Fixture, checks: Checks, number: int) -> None:
             scenes.record_decode(fixture, probe, (9,), f"-block-{number}")
         for plain, _, probe, cupti in servers if number == 1 else []:
             check_accuracy(fixture, checks, plain, probe, cupti)
+
+
+def judge(fixture: Fixture, checks: Checks) -> None:
+    for model in [*DENSE, EXPERTS]:
+        with checks.section(f"{model}: beside CUPTI"):
+            accuracy.beside_cupti(fixture, checks, model)
     for model in DENSE:
         with checks.section(f"{model}: beside plain servers, with 95% intervals"):
             slowdown.summarize(fixture, checks, model)
+        with checks.section(f"{model}: the gate, on plain restarts"):
+            restarts = [f"{model}-decode-9-block-{number}" for number in range(1, BLOCKS + 1)]
+            outcomes = Counter(predictions.gate(fixture, *pair) for pair in permutations(restarts, 2))
+            checks.that("none is slower", "slower" not in outcomes, dict(outcomes))
 
 
 def hook_cost(fixture: Fixture, checks: Checks) -> None:
@@ -93,6 +106,7 @@ PARTS: dict[str, Callable[[Fixture, Checks], None]] = {
     "compile": compile_models,
     "experts": experts,
     **{f"block-{number}": partial(block, number=number) for number in range(1, BLOCKS + 1)},
+    "judge": judge,
 }
 
 if __name__ == "__main__":

@@ -62,7 +62,8 @@ def judge(fixture: Fixture, checks: Checks) -> None:
         predictions.what_if(fixture, checks)
     with checks.section("the gate, on bad rollouts of the 4-bit model"):
         for name in predictions.ROLLOUTS:
-            predictions.gate(fixture, checks, "llama-int4", name, predictions.SLOWER_STATUS)
+            outcome = predictions.gate(fixture, "llama-int4-decode-9", f"llama-int4-{name}-decode-9")
+            checks.equal(name, outcome, "slower")
 
 
 PARTS: dict[str, Callable[[Fixture, Checks], None]] = {

@@ -10,20 +10,20 @@ from pathlib import Path
 from typing import Any
 
 from ..checks import Checks, show
-from ..daemon import OFTEN, Daemon, FakeDaemon, events
+from ..daemon import OFTEN, Daemon, FakeDaemon, events, explain
 from ..fixture import Fixture, wait_for
 from ..views import check_all_views
 from . import traffic
 from .server import Server
 
-# Each kind of traffic has its seconds and the class of rows in which the tracers are compared. That keeps
-# the few prefills between batches of decode from weighing on one side. In chat no two runs batch alike,
-# so kernels' times are not compared, and the views are those of all steps.
-SCENES: dict[str, tuple[traffic.Traffic, float, str | None]] = {
-    "decode": (traffic.long_decode, 2, "9-32"),
-    "prefill": (traffic.prefill, 1.5, "1025+"),
-    "chat": (traffic.chat, 0, None),
+# Each kind of traffic has its seconds, and the phases in which the tracers' views are compared. CUPTI slows
+# the host, so in chat its server runs larger batches and another mix of the two phases.
+SCENES: dict[str, tuple[traffic.Traffic, float, list[str]]] = {
+    "decode": (traffic.long_decode, 2, ["decode"]),
+    "prefill": (traffic.prefill, 1.5, ["prefill"]),
+    "chat": (traffic.chat, 0, ["decode", "prefill"]),
 }
+DENSE_ROLES = ["qkv", "o_proj", "gate_up", "down"]
 COMPUTED = ["sm_coverage", "theoretical_occupancy", "fragment_fill", "fragment_fill_m64", "wave_efficiency", "l2_fit"]
 TOP_SHARE = 0.9
 WITHIN_MICROSECONDS = 1.5
@@ -40,8 +40,7 @@ def settled_count(daemon: Daemon, expected: float) -> float:
     return daemon.scrape().get("counted_steps_total") or 0
 
 
-def record(fixture: Fixture, checks: Checks, server: Server, scene: str) -> tuple[Path, Any]:
-    """Returns the recording, and the totals of its traces."""
+def record(fixture: Fixture, checks: Checks, server: Server, scene: str) -> None:
     requests, seconds, _ = SCENES[scene]
     # The first requests compile kernels and fill the prefix cache.
     (traffic.mixed if scene == "chat" else requests)(server, 10_000)
@@ -55,8 +54,6 @@ def record(fixture: Fixture, checks: Checks, server: Server, scene: str) -> tupl
             engine = server.steps() - before
             counted = settled_count(daemon, engine)
             checks.that(f"{scene}: steps counted", abs(counted - engine) <= 0.01 * engine, counted, f"{engine:g} ± 1%")
-        totals = daemon.report()["trace_totals"]
-    return daemon.recording, totals
 
 
 def durations(recording: Path) -> Durations:
@@ -83,24 +80,33 @@ def compare_times(checks: Checks, scene: str, ours: Durations, reference: Durati
             break
 
 
-def beside_cupti(fixture: Fixture, checks: Checks, probe: Server, cupti: Server) -> None:
-    for scene, (_, _, rows) in SCENES.items():
-        ours, our_totals = record(fixture, checks, probe, scene)
-        reference, reference_totals = record(fixture, checks, cupti, scene)
-        if rows:
-            compare_times(checks, scene, durations(ours), durations(reference))
-        got, expected = (
-            views_of(totals["by_rows"][rows] if rows else totals["all"]) for totals in (our_totals, reference_totals)
-        )
-        for view in COMPUTED:
-            if view in expected:
-                checks.near(f"{scene}: {view}", got.get(view), expected[view], 0.02)
-        gaps = [views_of(totals["all"]).get("kernel_gap") for totals in (our_totals, reference_totals)]
-        checks.note(f"{scene}: kernel_gap", gaps[0], f"{show(gaps[1])} with CUPTI")
+def compare_views(checks: Checks, title: str, ours: Any, reference: Any, knows_all_fills: bool) -> None:
+    for view in COMPUTED:
+        if view != "fragment_fill" or knows_all_fills:
+            checks.near(f"{title}: {view}", ours["views"].get(view), reference["views"][view], 0.02)
+    for role in DENSE_ROLES:
+        if not knows_all_fills and role in reference["roles"]:
+            got, expected = (phase["roles"][role]["views"]["fragment_fill"] for phase in (ours, reference))
+            checks.near(f"{title}: fill of {role}", got, expected, 0.02)
+    for name, got, expected in (
+        ("rows", ours["rows"], reference["rows"]),
+        ("kernel_gap", ours["views"].get("kernel_gap"), reference["views"].get("kernel_gap")),
+    ):
+        checks.note(f"{title}: {name}", got, f"{show(expected)} with CUPTI")
 
 
-def views_of(kernels: Any) -> dict[str, float]:
-    return {view: mean["numerator"] / mean["denominator"] for view, mean in kernels["views"].items()}
+def beside_cupti(fixture: Fixture, checks: Checks, model: str) -> None:
+    """Compares the recordings that `record` has made with the two tracers."""
+    for scene, (_, _, phases) in SCENES.items():
+        pair = [fixture.out / f"{model}-{scene}-{group}.jsonl.gz" for group in ("probe", "cupti")]
+        if scene != "chat":
+            compare_times(checks, scene, *map(durations, pair))
+        ours, reference = (explain(fixture, recording)["phases"] for recording in pair)
+        for phase in phases:
+            # The CUPTI tracer has no fill for experts, nor for attention in a prefill.
+            knows_all_fills = phase == "decode" and "moe" not in model
+            title = scene if scene == phase else f"{scene}, {phase}"
+            compare_views(checks, title, ours[phase], reference[phase], knows_all_fills)
 
 
 def all_views(fixture: Fixture, checks: Checks, probe: Server) -> None:

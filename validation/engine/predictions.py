@@ -8,7 +8,7 @@ from ..fixture import Fixture
 
 MODELS = ["llama", "llama-fp8", "llama-int4", "qwen-moe"]
 ROLLOUTS = {"no-graphs": ["--enforce-eager"], "coarse-graphs": ["--cudagraph-capture-sizes", "1", "128"]}
-SLOWER_STATUS = 3
+OUTCOMES = {0: "passed", 1: "cannot tell", 3: "slower"}
 
 
 def compare(fixture: Fixture, checks: Checks, model: str, changed: str, change: str | None, within: float) -> None:
@@ -34,7 +34,10 @@ def what_if(fixture: Fixture, checks: Checks) -> None:
         compare(fixture, checks, "llama", f"llama-{weights}-decode-9", f"weights={weights}", 0.15)
 
 
-def gate(fixture: Fixture, checks: Checks, model: str, rollout: str, status: int) -> None:
-    pair = [fixture.out / f"{name}-decode-9.jsonl.gz" for name in (model, f"{model}-{rollout}")]
-    done = subprocess.run([fixture.binary, "explain", *pair, "--max-slowdown", "5%"], capture_output=True)
-    checks.equal(f"{model}, {rollout}: exit status", done.returncode, status)
+def gate(fixture: Fixture, before: str, after: str) -> str:
+    """Returns the gate's outcome for two recordings, with a limit of 5%."""
+    pair = [fixture.out / f"{name}.jsonl.gz" for name in (before, after)]
+    done = subprocess.run([fixture.binary, "explain", *pair, "--max-slowdown", "5%"], capture_output=True, text=True)
+    if done.returncode == 1 and "cannot tell" not in done.stderr:
+        raise RuntimeError(done.stderr)
+    return OUTCOMES[done.returncode]

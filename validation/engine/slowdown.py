@@ -17,7 +17,7 @@ from . import traffic
 from .server import GROUPS, Server
 
 KINDS = {"decode": traffic.decode, "mixed": traffic.mixed}
-TURNS = 5
+TURNS = 10
 TARGET_PERCENT = 0.5
 
 
