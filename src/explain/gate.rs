@@ -6,12 +6,15 @@ use serde::Serialize;
 
 use super::content::{duration, printable};
 use super::screen::Screen;
-use crate::kernel::Phase;
+use crate::kernel::{Phase, Role};
 use crate::snapshot::Device;
 use crate::view::{MIN_SHARE, PhaseTotals, StepsAtLoad};
 
 /// A difference counts from this many standard errors, which is about 95%.
 const STANDARD_ERRORS: f64 = 2.0;
+/// Where the host sets the pace, two processes with the same settings differ by up to this share.
+const HOST_NOISE: f64 = 0.12;
+const MIN_OPERATIONS_KNOWN: f64 = 0.9;
 /// A role or a kernel is named if it took this share of a step's time more.
 const MIN_EXTRA_SHARE: f64 = 0.005;
 const MAX_KERNELS: usize = 3;
@@ -41,7 +44,7 @@ pub struct Slowdown {
     pub before_seconds: f64,
     pub after_seconds: f64,
     pub slowdown: f64,
-    /// The slowdown is known to within this, where a load has several windows.
+    /// The slowdown is known to within this, where a load has several windows or the host sets the pace.
     pub noise: Option<f64>,
     /// These are the extra seconds of each role, and of `gaps`, with the most first.
     pub extra_seconds: Vec<(&'static str, f64)>,
@@ -51,39 +54,39 @@ impl Gate {
     pub fn of(before: &Device, after: &Device, max_slowdown: f64) -> Self {
         let mut phases = BTreeMap::new();
         let mut reason = None;
+        let mut outcome = Outcome::Passed;
+        let mut doubt = None;
         for (&phase, after) in after.trace.iter().flat_map(|trace| &trace.by_phase) {
             let before = before
                 .trace
                 .as_ref()
                 .and_then(|trace| trace.by_phase.get(&phase));
-            match before.and_then(|before| Slowdown::of(phase, before, after)) {
-                Some(slowdown) => _ = phases.insert(phase, slowdown),
-                None => {
-                    _ = reason.get_or_insert(format!(
-                        "most {phase} steps have no counterpart with the same rows"
-                    ))
-                }
+            let Some((before, slowdown)) =
+                before.and_then(|before| Some((before, Slowdown::of(phase, before, after)?)))
+            else {
+                reason.get_or_insert(format!(
+                    "most {phase} steps have no counterpart with the same rows"
+                ));
+                continue;
+            };
+            match slowdown.exceeds(max_slowdown, phase, before, after) {
+                Ok(true) => outcome = Outcome::Slower,
+                Ok(false) => {}
+                Err(why) => doubt = Some(why),
             }
+            phases.insert(phase, slowdown);
         }
-        let too_slow = || {
-            phases
-                .values()
-                .filter(|phase| phase.slowdown > max_slowdown)
-        };
         let share_of = |phase| after.phases.get(phase).and_then(|phase| phase.share);
-        let outcome = if too_slow().any(|phase| phase.slowdown > phase.noise.unwrap_or(0.0)) {
-            Outcome::Slower
-        } else if too_slow().next().is_some() {
-            reason = Some("the slowdown is within the noise; record for longer".into());
-            Outcome::CannotTell
-        } else if phases.keys().filter_map(share_of).sum::<f64>() < MIN_SHARE {
+        if outcome == Outcome::Passed && doubt.is_some() {
+            (outcome, reason) = (Outcome::CannotTell, doubt);
+        } else if outcome == Outcome::Passed
+            && phases.keys().filter_map(share_of).sum::<f64>() < MIN_SHARE
+        {
             reason.get_or_insert(
                 "no step was timed; run the workload with the probe, under load".into(),
             );
-            Outcome::CannotTell
-        } else {
-            Outcome::Passed
-        };
+            outcome = Outcome::CannotTell;
+        }
         let kernels = if outcome == Outcome::Slower {
             slower_kernels(before, after)
         } else {
@@ -189,9 +192,60 @@ impl Slowdown {
         result.slowdown = result.after_seconds / result.before_seconds - 1.0;
         result.noise =
             variance.map(|variance: f64| STANDARD_ERRORS * variance.sqrt() / result.before_seconds);
+        if after.is_host_bound() {
+            result.noise = Some(HOST_NOISE.hypot(result.noise.unwrap_or(0.0)));
+        }
         result.extra_seconds = largest(extra, result.before_seconds);
         Some(result)
     }
+
+    /// Says whether the slowdown passes the limit, or why that cannot be told.
+    fn exceeds(
+        &self,
+        limit: f64,
+        phase: Phase,
+        before: &PhaseTotals,
+        after: &PhaseTotals,
+    ) -> Result<bool, String> {
+        let is_over = self.slowdown > limit;
+        if phase == Phase::Decode
+            && let Some((growth, seconds)) = change_of_contexts(before, after)
+            && is_over != (self.slowdown - seconds / self.before_seconds > limit)
+        {
+            return Err(format!(
+                "the contexts' length changed by {:+.0}%, which may decide it; record with the same requests",
+                100.0 * growth
+            ));
+        }
+        match is_over {
+            true if self.slowdown > self.noise.unwrap_or(0.0) => Ok(true),
+            true if after.is_host_bound() => Err(format!(
+                "the host sets the pace, and there a plain restart can differ as much; use a limit of {:.0}% or more",
+                100.0 * HOST_NOISE
+            )),
+            true => Err("the slowdown is within the noise; record for longer".into()),
+            false => Ok(false),
+        }
+    }
+}
+
+/// Returns the share by which the contexts of decode grew, and the most of attention's change in a step that
+/// this explains. Attention's operations for each row follow the context, and its time grows no faster.
+fn change_of_contexts(before: &PhaseTotals, after: &PhaseTotals) -> Option<(f64, f64)> {
+    let of_a_row = |phase: &PhaseTotals| {
+        let attention = phase.by_role.get(&Role::Attention)?;
+        let rows = phase.step_seconds.denominator * phase.real_rows.value()?;
+        (attention.operations_known() >= Some(MIN_OPERATIONS_KNOWN) && rows > 0.0)
+            .then(|| (attention.useful_operations / rows, attention.seconds / rows))
+    };
+    let [(operations_before, seconds_before), (operations, seconds)] =
+        [of_a_row(before)?, of_a_row(after)?];
+    let growth = Some(operations / operations_before - 1.0).filter(|growth| growth.is_finite())?;
+    let most = growth * seconds_before;
+    let explained = (seconds - seconds_before)
+        .max(most.min(0.0))
+        .min(most.max(0.0));
+    Some((growth, explained * after.real_rows.value()?))
 }
 
 fn largest<K>(extra: BTreeMap<K, f64>, step_seconds: f64) -> Vec<(K, f64)> {

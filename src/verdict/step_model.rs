@@ -23,12 +23,13 @@ const ROW_SECONDS: f64 = 3e-6;
 /// vLLM takes the host this long for a step and for each of its rows. A step that is bound by the GPU hides it.
 const HOST_SECONDS: f64 = 3e-3;
 const HOST_ROW_SECONDS: f64 = 30e-6;
-/// With more gaps than this, the host sets the pace, and the step's time is the host's.
-const HOST_BOUND_GAPS: f64 = 0.15;
 /// The range spans this share of the step, and this share of each role's change.
 const STEP_ERROR: f64 = 0.04;
 const CHANGE_ERROR: f64 = 0.35;
 const ATTENTION_ERROR: f64 = 0.15;
+/// Past this many rows, an engine picks other kernels for quantized weights. Their time differs by this share.
+const SMALLEST_QUANTIZED_TILE: f64 = 16.0;
+const QUANTIZED_KERNEL_ERROR: f64 = 0.3;
 const MIN_OPERATIONS_KNOWN: f64 = 0.9;
 const MAX_EXPERTS: u32 = 1024;
 
@@ -114,7 +115,7 @@ impl<'a> StepModel<'a> {
                 .unwrap_or(now.peaks),
         };
         let gaps = self.decode.all.views.get(View::KernelGap).unwrap_or(0.0);
-        let is_host_bound = gaps > HOST_BOUND_GAPS;
+        let is_host_bound = self.decode.is_host_bound();
         let mut kernel_seconds = self.step_seconds * if is_host_bound { 1.0 - gaps } else { 1.0 };
         let mut error = STEP_ERROR * kernel_seconds;
         for (&role, totals) in &self.decode.by_role {
@@ -123,6 +124,9 @@ impl<'a> StepModel<'a> {
                 .max(-self.per_step(totals.seconds));
             kernel_seconds += extra;
             error += CHANGE_ERROR * extra.abs();
+            if changes_quantized_kernel(role, now, then) {
+                error += QUANTIZED_KERNEL_ERROR * (self.per_step(totals.seconds) + extra);
+            }
         }
 
         // Without the lengths, the fixed part of attention is a guess, and further rows multiply its error.
@@ -180,9 +184,13 @@ impl<'a> StepModel<'a> {
             Role::Collective if then.rows == now.rows => Ok(0.0),
             Role::Collective => Err(Declined::Collectives),
             Role::Attention => {
-                let growth = then.real_rows / now.real_rows * now.peaks.bytes_per_second
-                    / then.peaks.bytes_per_second;
-                Ok(self.cache_seconds(totals) * (growth - 1.0))
+                let rows = then.real_rows / now.real_rows;
+                let growth = rows * now.peaks.bytes_per_second / then.peaks.bytes_per_second;
+                let cache = self.cache_seconds(totals);
+                // A small batch reads its cache well below the bandwidth. That loss shrinks with the rows,
+                // and does not grow with them.
+                let loss = (self.variable_seconds(totals) - cache).max(0.0);
+                Ok(cache * (growth - 1.0) + loss * (rows.min(1.0) - 1.0))
             }
             _ if totals.operations_known() < Some(MIN_OPERATIONS_KNOWN) => {
                 Err(Declined::NoShapes(role))
@@ -209,6 +217,11 @@ impl<'a> StepModel<'a> {
             return self.per_step(attention.operand_bytes)
                 / (BANDWIDTH_SHARE * self.now.peaks.bytes_per_second);
         }
+        self.variable_seconds(attention)
+    }
+
+    /// Returns attention's time beyond its fixed part.
+    fn variable_seconds(&self, attention: &KernelTotals) -> f64 {
         self.per_step(attention.seconds - ATTENTION_SECONDS * self.layers())
             .max(0.0)
     }
@@ -278,6 +291,14 @@ impl<'a> StepModel<'a> {
         let all = all.ok_or(Declined::NoExperts)?;
         Ok(expected(all, rows) / expected(all, self.now.rows))
     }
+}
+
+fn changes_quantized_kernel(role: Role, now: Setup, then: Setup) -> bool {
+    matches!(role, Role::Qkv | Role::OProj | Role::GateUp | Role::Down)
+        && (now.rows != then.rows || now.weights != then.weights)
+        && [now, then]
+            .iter()
+            .any(|setup| setup.weights != Weights::Bf16 && setup.rows > SMALLEST_QUANTIZED_TILE)
 }
 
 fn knows_cache(attention: &KernelTotals) -> bool {

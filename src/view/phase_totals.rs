@@ -8,6 +8,9 @@ use super::kernel_totals::merge_each;
 use super::{KernelTotals, Mean, StepsAtLoad, View};
 use crate::kernel::{Launching, Role};
 
+/// With more gaps than this, the host sets the pace.
+const HOST_BOUND_GAPS: f64 = 0.15;
+
 /// This struct holds the steps of one phase. The weights of its means are steps.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct PhaseTotals {
@@ -30,6 +33,10 @@ pub struct PhaseTotals {
 }
 
 impl PhaseTotals {
+    pub(crate) fn is_host_bound(&self) -> bool {
+        self.all.views.get(View::KernelGap) > Some(HOST_BOUND_GAPS)
+    }
+
     /// Adds time in the phase, of which the share `gaps` lay between kernels.
     pub(super) fn add_time(&mut self, seconds: f64, gaps: Option<f64>) {
         self.seconds += seconds;

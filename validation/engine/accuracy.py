@@ -80,14 +80,15 @@ def compare_times(checks: Checks, scene: str, ours: Durations, reference: Durati
             break
 
 
-def compare_views(checks: Checks, title: str, ours: Any, reference: Any, knows_all_fills: bool) -> None:
+def compare_views(checks: Checks, title: str, ours: Any, reference: Any, phase: str) -> None:
+    """Where the CUPTI tracer lacks a view for experts, or for attention in a prefill, the dense GEMMs' are compared."""
     for view in COMPUTED:
-        if view != "fragment_fill" or knows_all_fills:
+        if view in reference["views"] and (view, phase) != ("fragment_fill", "prefill"):
             checks.near(f"{title}: {view}", ours["views"].get(view), reference["views"][view], 0.02)
-    for role in DENSE_ROLES:
-        if not knows_all_fills and role in reference["roles"]:
-            got, expected = (phase["roles"][role]["views"]["fragment_fill"] for phase in (ours, reference))
-            checks.near(f"{title}: fill of {role}", got, expected, 0.02)
+            continue
+        for role in (role for role in DENSE_ROLES if role in reference["roles"]):
+            got, expected = (side["roles"][role]["views"].get(view) for side in (ours, reference))
+            checks.near(f"{title}: {view} of {role}", got, expected, 0.02)
     for name, got, expected in (
         ("rows", ours["rows"], reference["rows"]),
         ("kernel_gap", ours["views"].get("kernel_gap"), reference["views"].get("kernel_gap")),
@@ -103,10 +104,8 @@ def beside_cupti(fixture: Fixture, checks: Checks, model: str) -> None:
             compare_times(checks, scene, *map(durations, pair))
         ours, reference = (explain(fixture, recording)["phases"] for recording in pair)
         for phase in phases:
-            # The CUPTI tracer has no fill for experts, nor for attention in a prefill.
-            knows_all_fills = phase == "decode" and "moe" not in model
             title = scene if scene == phase else f"{scene}, {phase}"
-            compare_views(checks, title, ours[phase], reference[phase], knows_all_fills)
+            compare_views(checks, title, ours[phase], reference[phase], phase)
 
 
 def all_views(fixture: Fixture, checks: Checks, probe: Server) -> None:
