@@ -4,7 +4,7 @@ Run `record` on an H100 and on an H200, with one output folder. `judge` reads th
 """
 
 from concurrent.futures import ThreadPoolExecutor
-from itertools import permutations
+from itertools import chain, permutations
 
 from .checks import Checks, run
 from .engine import predictions, scenes
@@ -12,11 +12,18 @@ from .engine.server import Server
 from .fixture import Fixture
 
 BF16_MODELS = ["llama", "qwen-14b"]
-# Each card has the models that fit on it side by side.
-CARDS = {"h100": BF16_MODELS, "h200": [*BF16_MODELS, "llama-fp8", "qwen-14b-fp8", "llama-int4"]}
+# Each card has groups of models that fit on it side by side.
+CARDS = {
+    "h100": [BF16_MODELS],
+    "h200": [[*BF16_MODELS, "llama-fp8", "qwen-14b-fp8", "llama-int4"], ["qwen-moe", "qwen-small"]],
+}
 # These hold 64 requests of 512 tokens.
-LLAMA_CACHE_GIB = 4.25
-QWEN_CACHE_GIB = 5.25
+CACHE_GIB = {
+    **dict.fromkeys(("llama", "llama-fp8", "llama-int4"), 4.25),
+    **dict.fromkeys(("qwen-14b", "qwen-14b-fp8"), 5.25),
+    "qwen-moe": 1.75,
+    "qwen-small": 3.75,
+}
 
 
 def this_card() -> str:
@@ -32,10 +39,12 @@ def this_card() -> str:
 
 def record(fixture: Fixture, checks: Checks) -> None:
     card = this_card()
-    servers = [
-        Server(fixture, model, "probe", LLAMA_CACHE_GIB if "llama" in model else QWEN_CACHE_GIB, name=f"{card}-{model}")
-        for model in CARDS[card]
-    ]
+    for models in CARDS[card]:
+        record_group(fixture, checks, card, models)
+
+
+def record_group(fixture: Fixture, checks: Checks, card: str, models: list[str]) -> None:
+    servers = [Server(fixture, model, "probe", CACHE_GIB[model], name=f"{card}-{model}") for model in models]
     # A server that still compiles would slow the host of one that is being recorded.
     with ThreadPoolExecutor(len(servers)) as pool:
         warmed = [pool.submit(scenes.warm_up, server, chat=False) for server in servers]
@@ -47,8 +56,8 @@ def record(fixture: Fixture, checks: Checks) -> None:
 
 
 def judge(fixture: Fixture, checks: Checks) -> None:
-    for card, models in CARDS.items():
-        for model in models:
+    for card, groups in CARDS.items():
+        for model in chain(*groups):
             with checks.section(f"{card}-{model}: other rows"):
                 predictions.other_rows(fixture, checks, f"{card}-{model}")
     for model, weights in (("llama", "fp8"), ("qwen-14b", "fp8"), ("llama", "int4")):

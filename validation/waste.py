@@ -1,4 +1,4 @@
-"""Checks the fill of attention and experts, roles, phases, tokens and predictions under real vLLM.
+"""Checks the fill of attention and experts, roles, phases, tokens and bad rollouts under real vLLM.
 
 `count` and the parts that record need an H200, and write to the output folder. `judge` reads that folder, and
 needs no GPU. Nor does `demo`, which writes the demo's clips there.
@@ -46,8 +46,7 @@ def record(fixture: Fixture, checks: Checks, caches: dict[str, float]) -> None:
             warm.result()
             if server in servers:
                 scenes.record_chat(fixture, server)
-            is_plain = server in servers and is_common and "eagle" not in server.model
-            scenes.record_decode(fixture, server, scenes.DECODE_ROWS if is_plain else (9,))
+            scenes.record_decode(fixture, server, (9,))
         server.stop()
 
 
@@ -58,8 +57,6 @@ def judge(fixture: Fixture, checks: Checks) -> None:
     for model in COMMON | RARER:
         with checks.section(f"{model}: chat, beside the engine"):
             chat.compare(fixture, checks, model)
-    with checks.section("the step model, beside the change itself"):
-        predictions.what_if(fixture, checks)
     with checks.section("the gate, on bad rollouts of the 4-bit model"):
         for name in predictions.ROLLOUTS:
             outcome = predictions.gate(fixture, "llama-int4-decode-9", f"llama-int4-{name}-decode-9")

@@ -14,7 +14,6 @@ use crate::view::{MIN_SHARE, PhaseTotals, StepsAtLoad};
 const STANDARD_ERRORS: f64 = 2.0;
 /// Where the host sets the pace, two processes with the same settings differ by up to this share.
 const HOST_NOISE: f64 = 0.12;
-const MIN_OPERATIONS_KNOWN: f64 = 0.9;
 /// A role or a kernel is named if it took this share of a step's time more.
 const MIN_EXTRA_SHARE: f64 = 0.005;
 const MAX_KERNELS: usize = 3;
@@ -235,7 +234,7 @@ fn change_of_contexts(before: &PhaseTotals, after: &PhaseTotals) -> Option<(f64,
     let of_a_row = |phase: &PhaseTotals| {
         let attention = phase.by_role.get(&Role::Attention)?;
         let rows = phase.step_seconds.denominator * phase.real_rows.value()?;
-        (attention.operations_known() >= Some(MIN_OPERATIONS_KNOWN) && rows > 0.0)
+        (attention.knows_operations() && rows > 0.0)
             .then(|| (attention.useful_operations / rows, attention.seconds / rows))
     };
     let [(operations_before, seconds_before), (operations, seconds)] =

@@ -30,7 +30,6 @@ const ATTENTION_ERROR: f64 = 0.15;
 /// Past this many rows, an engine picks other kernels for quantized weights. Their time differs by this share.
 const SMALLEST_QUANTIZED_TILE: f64 = 16.0;
 const QUANTIZED_KERNEL_ERROR: f64 = 0.3;
-const MIN_OPERATIONS_KNOWN: f64 = 0.9;
 const MAX_EXPERTS: u32 = 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -73,6 +72,7 @@ pub struct StepModel<'a> {
     pub step_seconds: f64,
     now: Setup,
     knows_real_rows: bool,
+    most_experts: u32,
 }
 
 impl<'a> StepModel<'a> {
@@ -97,6 +97,7 @@ impl<'a> StepModel<'a> {
             step_seconds,
             now,
             knows_real_rows: real_rows.is_some(),
+            most_experts: most_experts(device, decode),
         })
     }
 
@@ -192,9 +193,7 @@ impl<'a> StepModel<'a> {
                 let loss = (self.variable_seconds(totals) - cache).max(0.0);
                 Ok(cache * (growth - 1.0) + loss * (rows.min(1.0) - 1.0))
             }
-            _ if totals.operations_known() < Some(MIN_OPERATIONS_KNOWN) => {
-                Err(Declined::NoShapes(role))
-            }
+            _ if !totals.knows_operations() => Err(Declined::NoShapes(role)),
             // The output head stays in 16 bits, and runs on the real rows.
             Role::LmHead => {
                 let head = |setup: Setup| Setup {
@@ -286,11 +285,21 @@ impl<'a> StepModel<'a> {
         let expected =
             |all: f64, rows: f64| all * (1.0 - (1.0 - (chosen / all).min(1.0)).powf(rows));
         let all = (1..=MAX_EXPERTS)
-            .map(f64::from)
-            .find(|&all| expected(all, self.now.rows) >= touched);
-        let all = all.ok_or(Declined::NoExperts)?;
-        Ok(expected(all, rows) / expected(all, self.now.rows))
+            .find(|&all| expected(all.into(), self.now.rows) >= touched)
+            .ok_or(Declined::NoExperts)?;
+        let capped = f64::from(all.min(self.most_experts));
+        Ok(expected(capped, rows) / expected(all.into(), self.now.rows))
     }
+}
+
+/// The router has an output for each expert, and is the narrowest GEMM among them that could be one.
+fn most_experts(device: &Device, decode: &PhaseTotals) -> u32 {
+    let touched = decode.experts.value().unwrap_or(0.0);
+    let widths = (device.top_kernels.iter())
+        .filter(|kernel| kernel.role == Role::Moe)
+        .filter_map(|kernel| u32::try_from(kernel.views.features?).ok());
+    let router = widths.filter(|&width| f64::from(width) >= touched).min();
+    router.unwrap_or(MAX_EXPERTS)
 }
 
 fn changes_quantized_kernel(role: Role, now: Setup, then: Setup) -> bool {

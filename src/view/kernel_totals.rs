@@ -49,6 +49,11 @@ impl KernelTotals {
         let tensor_kernels = self.views.mean(View::TensorFillKnown)?;
         Some(self.operation_seconds / tensor_kernels.denominator)
     }
+
+    /// Says whether the operations that are known can stand for all of them.
+    pub(crate) fn knows_operations(&self) -> bool {
+        self.operations_known() >= Some(0.9)
+    }
 }
 
 pub(super) fn merge_each<K: Ord + Copy>(

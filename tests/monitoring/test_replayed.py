@@ -17,6 +17,9 @@ from stack import SHORT_TIMES, Stack, alerts, api, until
 ROLLOUTS = {
     "no-graphs": ("llama-int4-decode-9", "llama-int4-no-graphs-decode-9"),
     "coarse-graphs": ("llama-int4-decode-9", "llama-int4-coarse-graphs-decode-9"),
+    # Of four starts on one H200, these are the fastest and the slowest. The host sets the small model's pace.
+    "restart": ("restarts/llama-first", "restarts/llama-second"),
+    "host-bound-restart": ("restarts/qwen-small-first", "restarts/qwen-small-second"),
     # These two servers had the same model on different H200s. The first had longer contexts and an earlier probe.
     "other-server": ("llama-fp8-decode", "llama-fp8-decode-9"),
     "other-server-back": ("llama-fp8-decode-9", "llama-fp8-decode"),

@@ -37,6 +37,17 @@ fn the_same_a_faster_or_a_slightly_slower_step_passes() {
             "llama-int4-coarse-graphs-decode-9",
             " 20 % ",
         ),
+        ("restarts/llama-first", "restarts/llama-second", "5%"),
+        (
+            "restarts/qwen-small-first",
+            "restarts/qwen-small-second",
+            "12%",
+        ),
+        (
+            "restarts/llama-longer-contexts",
+            "restarts/llama-first",
+            "5%",
+        ),
         // These two are different processes on different machines, with a longer context in the second.
         ("llama-decode-9", "cupti/h200-llama-decode-9", "6%"),
     ] {
@@ -52,6 +63,41 @@ fn at_another_load_it_cannot_tell() {
         status == Some(1) && text.contains("cannot tell: most decode steps have no counterpart"),
         "{text}"
     );
+}
+
+#[test]
+fn it_cannot_tell_what_the_host_or_the_contexts_may_have_done() {
+    for (before, after, limit, reason) in [
+        (
+            "qwen-small-first",
+            "qwen-small-second",
+            "5%",
+            "the host sets the pace",
+        ),
+        (
+            "llama-first",
+            "llama-longer-contexts",
+            "5%",
+            "length changed by +118%",
+        ),
+        // The second server is 3% slower, and its shorter contexts hide that.
+        (
+            "llama-longer-contexts",
+            "llama-second",
+            "0%",
+            "length changed by -54%",
+        ),
+    ] {
+        let [before, after] = [before, after].map(|name| format!("restarts/{name}"));
+        let (status, text) = gate(&before, &after, limit);
+        assert!(status == Some(1) && text.contains(reason), "{text}");
+    }
+}
+
+#[test]
+fn longer_contexts_do_not_excuse_other_roles() {
+    let (status, text) = gate("llama-fp8-decode-9", "restarts/llama-longer-contexts", "5%");
+    assert_eq!(status, Some(3), "{text}");
 }
 
 #[test]

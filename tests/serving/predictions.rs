@@ -18,6 +18,18 @@ fn what_if(name: &str, changes: &[&str]) -> Value {
     json["gpus"][0]["what_if"].take()
 }
 
+#[track_caller]
+fn assert_predicts(before: &str, change: &str, after: &str, within: f64) {
+    let predicted = what_if(before, &[change]);
+    let real = decode(after).step_seconds.unwrap();
+    let seconds = |key: &str| predicted[key].as_f64().unwrap();
+    assert_near(seconds("step_seconds") / real, 1.0, within);
+    assert!(
+        (seconds("low")..seconds("high")).contains(&real),
+        "{after}: {predicted}"
+    );
+}
+
 #[test]
 fn the_true_step_time_is_near_the_prediction_and_in_its_range() {
     for (before, change, after) in [
@@ -31,14 +43,31 @@ fn the_true_step_time_is_near_the_prediction_and_in_its_range() {
             "cupti/h200-llama-decode-9",
         ),
     ] {
-        let predicted = what_if(before, &[change]);
-        let real = decode(after).step_seconds.unwrap();
-        let seconds = |key: &str| predicted[key].as_f64().unwrap();
-        assert_near(seconds("step_seconds") / real, 1.0, 0.05);
-        assert!(
-            (seconds("low")..seconds("high")).contains(&real),
-            "{change}: {predicted}"
-        );
+        assert_predicts(before, change, after, 0.05);
+    }
+    for (model, change, after, within) in [
+        ("h200-llama", "rows=1", "h200-llama-decode-1", 0.07),
+        ("h200-llama", "rows=64", "h200-llama-decode-64", 0.05),
+        ("h200-qwen-14b", "rows=64", "h200-qwen-14b-decode-64", 0.05),
+        (
+            "h200-qwen-14b",
+            "weights=fp8",
+            "h200-qwen-14b-fp8-decode-9",
+            0.05,
+        ),
+        ("h100-qwen-14b", "gpu=h200", "h200-qwen-14b-decode-9", 0.05),
+        // These 16 rows touch more experts than chance would among the 128 that the router has.
+        ("h200-qwen-moe", "rows=64", "h200-qwen-moe-decode-64", 0.05),
+        // The engine's FP8 kernel for 32 rows is slower than those for 16 and 64, which only the range allows for.
+        (
+            "h200-qwen-14b-fp8",
+            "rows=32",
+            "h200-qwen-14b-fp8-decode-32",
+            0.12,
+        ),
+    ] {
+        let before = format!("changes/{model}-decode-9");
+        assert_predicts(&before, change, &format!("changes/{after}"), within);
     }
 }
 

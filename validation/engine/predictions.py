@@ -6,7 +6,6 @@ from ..checks import Checks
 from ..daemon import explain
 from ..fixture import Fixture
 
-MODELS = ["llama", "llama-fp8", "llama-int4", "qwen-moe"]
 ROLLOUTS = {"no-graphs": ["--enforce-eager"], "coarse-graphs": ["--cudagraph-capture-sizes", "1", "128"]}
 OUTCOMES = {0: "passed", 1: "cannot tell", 3: "slower"}
 
@@ -25,13 +24,6 @@ def compare(fixture: Fixture, checks: Checks, model: str, changed: str, change: 
 def other_rows(fixture: Fixture, checks: Checks, model: str) -> None:
     for rows in (1, 32, 64):
         compare(fixture, checks, model, f"{model}-decode-{rows}", None, 0.1)
-
-
-def what_if(fixture: Fixture, checks: Checks) -> None:
-    for model in MODELS:
-        other_rows(fixture, checks, model)
-    for weights in ("fp8", "int4"):
-        compare(fixture, checks, "llama", f"llama-{weights}-decode-9", f"weights={weights}", 0.15)
 
 
 def gate(fixture: Fixture, before: str, after: str) -> str:
