@@ -138,6 +138,25 @@ fn a_stamped_clone_keeps_its_branches() {
 }
 
 #[test]
+fn the_driver_keeps_only_the_nodes_that_cannot_be_saved_whole() {
+    // The four attention kernels are cooperative. Without the sizes of parameters, only the 16 GEMMs
+    // can be saved, whose arguments are in buffers.
+    for (first, order, kept) in [
+        ("run 0", "graph 8", 4),
+        ("run 0", "later-attribute 8", 5),
+        ("fail cuFuncGetParamInfo", "graph 8", 12),
+    ] {
+        let fixture = one_gpu();
+        let (mut daemon, mut host) = FakeDaemon::start(&fixture, "v2", "tensor-maps 1");
+        host.send(first);
+        host.send(order);
+        assert_eq!(host.send("count kept-nodes"), kept, "{first}, {order}");
+        assert_true_times(&daemon.timed_step(KERNELS_PER_STEP));
+        host.finish();
+    }
+}
+
+#[test]
 fn the_daemon_gets_views_roles_and_gaps() {
     let fixture = one_gpu();
     let mut host = start_host(&fixture, "v2", None);
@@ -226,6 +245,12 @@ fn a_step_that_cannot_be_timed_is_counted_and_the_host_notices_nothing() {
             "could not be built",
         ),
         ("graph 8", "fail cuGraphUpload", "could not be built"),
+        (
+            "graph 8",
+            "fail cuGraphAddKernelNode_v2",
+            "could not be built",
+        ),
+        ("graph 8", "fail attributes", "restoring a kernel node"),
     ] {
         let fixture = one_gpu();
         let (mut daemon, mut host) = FakeDaemon::start(&fixture, "v2", first);
@@ -237,6 +262,7 @@ fn a_step_that_cannot_be_timed_is_counted_and_the_host_notices_nothing() {
     for (fault, reason) in [
         ("cuModuleLoadData", "did not load"),
         ("cuGraphClone", "could not be cloned"),
+        ("cuGraphDestroyNode", "could not be cloned"),
     ] {
         let fixture = one_gpu();
         let daemon = fixture.launch(&["serve"]).start();

@@ -1,16 +1,17 @@
 //! Loading libcupti, and calling a library's functions by name.
 
-use std::collections::HashMap;
 use std::ffi::{CStr, OsStr, c_char, c_void};
 use std::mem::ManuallyDrop;
 use std::path::{Path, PathBuf};
+
+use rustc_hash::FxHashMap;
 
 use crate::Error;
 use crate::sys::{PROFILING_FUNCTIONS, Params};
 
 /// The addresses of a library's functions. They are all looked up at once: a later `dlsym` would wait
 /// for any `dlopen` in the process, perhaps inside a callback of the driver's.
-pub(crate) struct Library(HashMap<&'static str, usize>);
+pub(crate) struct Library(FxHashMap<&'static str, usize>);
 
 impl Library {
     /// The library is never unloaded: NVIDIA's leave threads and exit handlers behind.

@@ -4,8 +4,8 @@ use std::ffi::c_void;
 use std::marker::PhantomData;
 
 use super::Function;
-use crate::Cuda;
 use crate::library::call;
+use crate::{Cuda, Error};
 
 /// Only this many of a kernel's first parameters are read.
 pub const MAX_ARGUMENTS: usize = 16;
@@ -72,22 +72,32 @@ impl Cuda {
     /// Drivers before 550, which is CUDA 12.4's, tell no parameter.
     pub fn signature(&self, function: Function) -> Signature {
         let size = |index: usize| {
-            let mut size = 0;
-            // SAFETY: the declared signatures. Each refuses the other's kind of handle, and writes two integers.
-            unsafe {
-                call!(self.0, from_cuda, cuFuncGetParamInfo(
-                    function.0 => usize, index => usize, &mut 0 => *mut usize, &mut size => *mut usize
-                ))
-                .or_else(|_| call!(self.0, from_cuda, cuKernelGetParamInfo(
-                    function.0 => usize, index => usize, &mut 0 => *mut usize, &mut size => *mut usize
-                )))
-            }
-            .ok()?;
-            Some(size)
+            self.parameter_size(function, index).ok().or_else(|| {
+                let mut size = 0;
+                // SAFETY: the declared signature. It refuses a `CUfunction`, and writes two integers.
+                unsafe {
+                    call!(self.0, from_cuda, cuKernelGetParamInfo(
+                        function.0 => usize, index => usize, &mut 0 => *mut usize, &mut size => *mut usize
+                    ))
+                }
+                .ok()?;
+                Some(size)
+            })
         };
         Signature {
             function,
             sizes: (0..MAX_ARGUMENTS).map_while(size).collect(),
         }
+    }
+
+    pub(super) fn parameter_size(&self, function: Function, index: usize) -> Result<usize, Error> {
+        let mut size = 0;
+        // SAFETY: the declared signature. It refuses a `CUkernel`, and writes two integers.
+        unsafe {
+            call!(self.0, from_cuda, cuFuncGetParamInfo(
+                function.0 => usize, index => usize, &mut 0 => *mut usize, &mut size => *mut usize
+            ))
+        }?;
+        Ok(size)
     }
 }

@@ -26,7 +26,7 @@ pub struct Edges {
 
 /// A graph that is destroyed when it is dropped.
 pub struct OwnedGraph {
-    cuda: &'static Cuda,
+    pub(super) cuda: &'static Cuda,
     graph: Graph,
 }
 
@@ -85,7 +85,7 @@ impl Cuda {
         Ok(unsafe { Arguments::from_raw(function_of(&params), params.kernelParams) })
     }
 
-    fn kernel_params(&self, node: Node) -> Result<CUDA_KERNEL_NODE_PARAMS_v2, Error> {
+    pub(super) fn kernel_params(&self, node: Node) -> Result<CUDA_KERNEL_NODE_PARAMS_v2, Error> {
         let mut params = CUDA_KERNEL_NODE_PARAMS_v2::ZERO;
         // SAFETY: the declared signature; it writes the struct.
         unsafe {
@@ -94,21 +94,26 @@ impl Cuda {
         Ok(params)
     }
 
-    fn kernel_node(&self, node: Node) -> Result<NodeKind, Error> {
-        let params = self.kernel_params(node)?;
-        let mut cluster = [0; 16];
+    pub(super) fn node_attribute(&self, node: Node, id: u32) -> Result<[u32; 16], Error> {
+        let mut value = [0; 16];
         // SAFETY: the declared signature; it writes the 64 bytes of an attribute's value.
         unsafe {
-            // A device without clusters may refuse the attribute.
-            let _ = call!(self.0, from_cuda, cuGraphKernelNodeGetAttribute(
-                node => Node, CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION => u32, &mut cluster => *mut [u32; 16]
-            ));
-        }
+            call!(self.0, from_cuda, cuGraphKernelNodeGetAttribute(
+                node => Node, id => u32, &mut value => *mut [u32; 16]
+            ))
+        }?;
+        Ok(value)
+    }
+
+    fn kernel_node(&self, node: Node) -> Result<NodeKind, Error> {
+        let params = self.kernel_params(node)?;
+        // A device without clusters may refuse the attribute.
+        let cluster = self.node_attribute(node, CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION);
         let config = LaunchConfig {
             grid: [params.gridDimX, params.gridDimY, params.gridDimZ],
             block: [params.blockDimX, params.blockDimY, params.blockDimZ],
             dynamic_shared_bytes: params.sharedMemBytes,
-            cluster: cluster_of(&cluster),
+            cluster: cluster.ok().and_then(|words| cluster_of(&words)),
         };
         Ok(NodeKind::Kernel(function_of(&params), config))
     }
@@ -235,16 +240,32 @@ impl OwnedGraph {
         [params.gridDimX, params.gridDimY, params.gridDimZ] = [1; 3];
         [params.blockDimX, params.blockDimY, params.blockDimZ] = [threads, 1, 1];
         params.kernelParams = pointers.as_ptr();
+        // SAFETY: the function's parameters are these words.
+        unsafe { self.add_kernel(&params, after) }
+    }
+
+    /// # Safety
+    /// `params` must point to the arguments of their function.
+    pub(super) unsafe fn add_kernel(
+        &mut self,
+        params: &CUDA_KERNEL_NODE_PARAMS_v2,
+        after: Option<Node>,
+    ) -> Result<Node, Error> {
         let dependencies = after.as_ref().map_or(ptr::null(), ptr::from_ref);
         let mut node = Node(0);
         // SAFETY: the declared signature; the driver copies the arguments before it returns.
         unsafe {
             call!(self.cuda.0, from_cuda, cuGraphAddKernelNode_v2(
                 &mut node => *mut Node, self.graph => Graph, dependencies => *const Node,
-                after.is_some().into() => usize, &params => *const CUDA_KERNEL_NODE_PARAMS_v2
+                after.is_some().into() => usize, params => *const CUDA_KERNEL_NODE_PARAMS_v2
             ))
         }?;
         Ok(node)
+    }
+
+    pub(super) fn remove(&mut self, node: Node) -> Result<(), Error> {
+        // SAFETY: the declared signature, with a live handle.
+        unsafe { call!(self.cuda.0, from_cuda, cuGraphDestroyNode(node => Node)) }
     }
 
     pub fn instantiate(&self, flags: u64) -> Result<OwnedExec, Error> {

@@ -8,6 +8,8 @@ mod graph;
 mod handle;
 mod kernel;
 mod memory;
+mod packed;
+mod saved;
 mod stream;
 
 pub use arguments::{Argument, Arguments, Signature};
@@ -15,4 +17,5 @@ pub use graph::{Edges, NodeKind, OwnedExec, OwnedGraph};
 pub use handle::{Exec, Function, Graph, Module, Node};
 pub use kernel::{LaunchConfig, Resources, tensor_map};
 pub use memory::MappedWords;
+pub use packed::{PackedGraph, Packer, Unpacked};
 pub use stream::{CaptureState, Event, Stream, StreamId};

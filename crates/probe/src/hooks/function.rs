@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use hopper_cupti::Cuda;
-use hopper_cupti::driver::{Arguments, Function, LaunchConfig, Resources, Signature};
+use hopper_cupti::driver::{Arguments, Function, LaunchConfig, Packer, Resources, Signature};
 use hopper_names::{Marks, demangle};
 use rustc_hash::FxHashMap;
 
@@ -61,6 +61,8 @@ pub struct Functions {
     /// The marks lie beside the key, which saves each launch a cache miss.
     known: FxHashMap<Function, (Marks, Arc<Known>)>,
     max_active_clusters: FxHashMap<(Function, LaunchConfig), Option<u32>>,
+    /// It knows functions by their handles too, and so starts over with the rest.
+    pub packer: Packer,
 }
 
 impl Functions {

@@ -138,9 +138,14 @@ impl Graph {
         let nodes = cuda.outside_captures(|| reader.read(source));
         let count = nodes.as_ref().map_or(0, Vec::len);
         let template = match nodes {
-            Ok(nodes) if reader.cloneable => {
-                Template::new(cuda, exec, source, nodes, &reader.operands)
-            }
+            Ok(nodes) if reader.cloneable => Template::new(
+                cuda,
+                &mut reader.functions.packer,
+                exec,
+                source,
+                nodes,
+                &reader.operands,
+            ),
             Ok(_) => Err(Untimed::UnsafeNodes),
             Err(error) => Err(Untimed::NotCloned(error)),
         };

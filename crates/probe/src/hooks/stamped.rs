@@ -7,18 +7,18 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use hopper_cupti::driver::{self, Exec, Node, OwnedExec, OwnedGraph, Stream};
+use hopper_cupti::driver::{self, Exec, Node, OwnedExec, PackedGraph, Packer, Stream, Unpacked};
 use hopper_cupti::sys::driver::*;
 use hopper_cupti::{Cuda, Error};
 use rustc_hash::FxHashMap;
 
 use super::counts::{Checked, Read};
 use super::operands::Operands;
-use super::stamps::{CALIBRATIONS, Scratch, Stamps};
+use super::stamps::{CALIBRATIONS, SCRATCH_WORDS, Scratch, Stamps};
 use super::untimed::Untimed;
 
-/// The nodes of all templates together. The driver keeps about 3.4 kB of host memory for each.
-const MAX_TEMPLATE_NODES: usize = 49_152;
+/// The host memory of all templates together.
+const MAX_TEMPLATE_BYTES: usize = 160 << 20;
 /// The GPU memory that must be free for a clone to be built, so that the host never lacks what it took.
 const MIN_FREE_BYTES: usize = 128 << 20;
 /// These flags change nothing in a graph without memory nodes.
@@ -28,16 +28,15 @@ const KEPT_FLAGS: u64 = CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY as u64;
 /// A chain of this many stamps comes first. The time from one to the next is what a stamp costs.
 const LEADING_STAMPS: usize = CALIBRATIONS + 1;
 
-static TEMPLATE_NODES: AtomicUsize = AtomicUsize::new(0);
+static TEMPLATE_BYTES: AtomicUsize = AtomicUsize::new(0);
 
 pub fn templates_are_too_large() -> bool {
-    TEMPLATE_NODES.load(Relaxed) > MAX_TEMPLATE_NODES
+    TEMPLATE_BYTES.load(Relaxed) > MAX_TEMPLATE_BYTES
 }
 
-/// A plain copy of the graph, from which stamped clones are made.
+/// A packed copy of the graph, from which stamped clones are made.
 pub struct Template {
-    graph: OwnedGraph,
-    nodes: Vec<Node>,
+    graph: PackedGraph,
     /// The index of each node's kernel among its graph's.
     kernels: Vec<Option<u32>>,
     /// These are the nodes whose arguments were read, by their indexes and in order.
@@ -64,6 +63,7 @@ pub struct Layout {
 impl Template {
     pub fn new(
         cuda: &'static Cuda,
+        packer: &mut Packer,
         exec: Exec,
         source: driver::Graph,
         nodes: Vec<(Node, Option<u32>)>,
@@ -73,17 +73,19 @@ impl Template {
         if flags & !KEPT_FLAGS != 0 {
             return Err(Untimed::DeviceLaunch);
         }
+        if LEADING_STAMPS + nodes.len() > SCRATCH_WORDS {
+            return Err(Untimed::TooManyNodes);
+        }
         let (nodes, kernels): (Vec<_>, _) = nodes.into_iter().unzip();
         let operands = (nodes.iter().enumerate())
             .filter_map(|(index, node)| Some((index, *operands.get(node)?)))
             .collect();
-        let (graph, nodes) = cuda
-            .outside_captures(|| cuda.clone_graph(source, &nodes))
+        let graph = cuda
+            .outside_captures(|| packer.pack(cuda, source, &nodes))
             .map_err(Untimed::NotCloned)?;
-        TEMPLATE_NODES.fetch_add(nodes.len(), Relaxed);
+        TEMPLATE_BYTES.fetch_add(graph.bytes(), Relaxed);
         Ok(Self {
             graph,
-            nodes,
             kernels,
             operands,
             flags,
@@ -105,7 +107,7 @@ impl Template {
             })
             .collect();
         let scratch = stamps
-            .scratch(LEADING_STAMPS + self.nodes.len() + 2 * counted.len())
+            .scratch(LEADING_STAMPS + self.kernels.len() + 2 * counted.len())
             .ok_or(Untimed::TooManyNodes)?;
         self.build(stamps, scratch, counted)
             .map_err(Untimed::NotStamped)
@@ -117,19 +119,11 @@ impl Template {
         scratch: Scratch,
         counted: Vec<(usize, Checked)>,
     ) -> Result<Stamped, Error> {
-        let (mut graph, nodes) = stamps.cuda.clone_graph(self.graph.handle(), &self.nodes)?;
-        let indexes: FxHashMap<_, _> = nodes.iter().copied().zip(0..).collect();
-        let taken = graph.take_edges()?;
-        let edges = taken
-            .from
-            .iter()
-            .zip(&taken.to)
-            .map(|(from, to)| (indexes[from], indexes[to]));
-        let mut edges: Vec<(usize, usize)> = edges.collect();
-        // Two nodes can be joined by edges of several types.
-        edges.sort_unstable();
-        edges.dedup();
-
+        let Unpacked {
+            mut graph,
+            nodes,
+            edges,
+        } = self.graph.unpack()?;
         let mut start = stamps.add_node(&mut graph, &scratch, 0, None)?;
         for slot in 1..LEADING_STAMPS {
             start = stamps.add_node(&mut graph, &scratch, slot, Some(start))?;
@@ -168,7 +162,7 @@ impl Template {
 
 impl Drop for Template {
     fn drop(&mut self) {
-        TEMPLATE_NODES.fetch_sub(self.nodes.len(), Relaxed);
+        TEMPLATE_BYTES.fetch_sub(self.graph.bytes(), Relaxed);
     }
 }
 

@@ -20,6 +20,9 @@ use crate::lock;
 /// The cost of a stamp is measured this many times in each timed step, and the median is taken.
 pub const CALIBRATIONS: usize = 5;
 
+/// This is the size of `hopper_scratch` in the PTX.
+pub const SCRATCH_WORDS: usize = 16_384;
+
 const PTX: &CStr =
     match CStr::from_bytes_with_nul(concat!(include_str!("stamps.ptx"), "\0").as_bytes()) {
         Ok(text) => text,

@@ -73,7 +73,8 @@ static Call find(const char *name, const char *version) {
 static void kernel(Function *function, unsigned blocks) {
     void *arguments[] = {&(long){1}};
     LaunchConfig config = {{blocks, 1, 1}, {384, 1, 1}, 0, stream, NULL, 0};
-    if (function == &gemm) OK(launch_ex(&config, function, arguments, NULL));
+    void *buffer[] = {(void *)1, arguments[0], (void *)2, &(size_t){8}, NULL};
+    if (function == &gemm) OK(launch_ex(&config, function, NULL, buffer));
     else if (function == &attention) OK(launch_cooperative(function, blocks, 1, 1, 384, 1, 1, 0, stream, arguments));
     else OK(launch(function, blocks, 1, 1, 384, 1, 1, 0, stream, arguments, NULL));
 }
@@ -145,6 +146,7 @@ static void capture(Model *own, int rows, const char *kind) {
         OK(end(stream, &graph));
         if (!strcmp(kind, "branches")) call("standin_add_branch", graph, &branch);
         if (!strcmp(kind, "allocating")) call("standin_add_memory_node", graph, NULL);
+        if (!strcmp(kind, "later-attribute")) call("standin_set_later_attribute", graph, NULL);
         OK(instantiate(&own->execs[layer], graph, 0ul) || destroy(graph));
     }
 }
@@ -174,7 +176,7 @@ static long count(const char *name) {
 
 static long obey(const char *order, const char *text) {
     long number = atol(text);
-    if (strstr("graph slow-graph piecewise eager branches allocating", order)) {
+    if (strstr("graph slow-graph piecewise eager branches allocating later-attribute", order)) {
         capture(&model, number, order);
         running = 1;
     } else if (!strcmp(order, "run")) {

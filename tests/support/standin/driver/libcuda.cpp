@@ -21,7 +21,9 @@
 
 namespace {
 
-enum { KERNEL = 0, MEM_ALLOC = 10, OUT_OF_MEMORY = 2, ILLEGAL_STATE = 401, NOT_FOUND = 500 };
+enum { KERNEL = 0, MEM_ALLOC = 10, INVALID_VALUE = 1, OUT_OF_MEMORY = 2, ILLEGAL_STATE = 401, NOT_FOUND = 500 };
+// These are attributes of a kernel node. No header knows the last.
+enum { COOPERATIVE = 2, CLUSTER = 4, SCHEDULING = 5, OF_A_LATER_DRIVER = 40 };
 // As on a GPU, a node that is no stamp starts a little later than a stamp would.
 const uint64_t STAMP_NS = 1000, NODE_START_NS = 300;
 
@@ -33,12 +35,16 @@ struct Node {
     Node *original;
     std::vector<uint64_t> arguments = {};
     std::vector<void *> addresses = {};
+    // The argument came in a buffer, as cuBLAS passes its own.
+    bool buffered = false;
+    // As in the real driver, a captured node has a scheduling policy, and an added one has none.
+    std::map<int, int> attributes = {{COOPERATIVE, 0}, {CLUSTER, 0}, {SCHEDULING, 1}, {OF_A_LATER_DRIVER, 0}};
 };
 
 struct Graph {
     std::vector<Node *> nodes;
     std::vector<std::pair<Node *, Node *>> edges;
-    bool stamped;
+    bool stamped, executable;
 };
 
 struct Capture {
@@ -78,8 +84,11 @@ void catch_up() {
 
 bool is_on_device(const void *address) { return address >= device_memory && address < std::end(device_memory); }
 
-Node kernel_node(Function *function, unsigned grid, void **arguments) {
-    Node node{KERNEL, function, grid, function->parameters ? 1 : *(uint64_t *)arguments[0], nullptr};
+Node kernel_node(Function *function, unsigned grid, void **arguments, void **extra = nullptr) {
+    assert(!arguments != !extra);
+    if (extra) assert(extra[0] == (void *)1 && extra[2] == (void *)2 && *(size_t *)extra[3] == 8 && !extra[4]);
+    Node node{KERNEL, function, grid, function->parameters ? 1 : *(uint64_t *)(extra ? extra[1] : arguments[0]), nullptr};
+    node.buffered = extra;
     for (const char *kind = function->parameters; kind && *kind; kind++, arguments++) {
         node.arguments.push_back(*kind == 'p' ? *(uint64_t *)*arguments : *(uint32_t *)*arguments);
     }
@@ -108,6 +117,7 @@ uint64_t run(const Node &node, uint64_t start, uintptr_t stream) {
         *(uint64_t *)node.argument = start;
         counts[stream == 1 ? "legacy-stamps" : "other-stamps"]++;
     } else {
+        assert(node.attributes.at(SCHEDULING) == 1);
         counts["work"] += node.argument;
         start += stream ? 0 : NODE_START_NS;
     }
@@ -126,15 +136,16 @@ Graph *alive(Graph *graph) {
 }
 
 Graph *copy(Graph *graph) {
-    Graph *clone = *live.insert(new Graph{{}, {}, alive(graph)->stamped}).first;
+    Graph *clone = *live.insert(new Graph{{}, {}, alive(graph)->stamped, false}).first;
     std::map<Node *, Node *> twins;
     for (Node *node : graph->nodes) (twins[node] = add(clone, *node, nullptr))->original = node;
     for (auto [from, to] : graph->edges) clone->edges.push_back({twins[from], twins[to]});
     return clone;
 }
 
-int launch(Function *function, unsigned grid, uintptr_t stream, void **arguments) {
-    Node node = kernel_node(function, grid, arguments);
+int launch(Function *function, unsigned grid, uintptr_t stream, void **arguments, void **extra, bool cooperative = false) {
+    Node node = kernel_node(function, grid, arguments, extra);
+    node.attributes[COOPERATIVE] = cooperative;
     if (auto capture = captures.find(stream); capture != captures.end()) {
         assert(function != &stamp && function != &stamp_when_ready);
         capture->second.last = add(capture->second.graph, node, capture->second.last);
@@ -259,8 +270,9 @@ API(cuModuleGetFunction, (Function * *function, void *, const char *name),
 API(cuFuncGetName, (const char **name, Function *function), *name = function->name)
 API(cuFuncGetAttribute, (int *value, int attribute, Function *), *value = attribute == 4 ? 168 : 0)
 API(cuFuncGetParamInfo, (Function * function, size_t index, size_t *, size_t *bytes), {
-    if (!function->parameters || index >= strlen(function->parameters)) return 1;
-    *bytes = std::map<char, int>{{'w', 4}, {'p', 8}, {'s', 12}}.at(function->parameters[index]);
+    const char *kinds = function->parameters ? function->parameters : "p";
+    if (index >= strlen(kinds)) return INVALID_VALUE;
+    *bytes = std::map<char, int>{{'w', 4}, {'p', 8}, {'s', 12}}.at(kinds[index]);
 })
 API(cuKernelGetName, (), return 1)
 API(cuKernelGetFunction, (), return 1)
@@ -268,11 +280,11 @@ API(cuOccupancyMaxActiveClusters, (int *clusters, Function *, const LaunchConfig
 API(cuTensorMapEncodeTiled, (void *, int, unsigned, void *, void *, void *, void *, void *, int, int, int, int last), assert(last == 12))
 
 STREAM_API(cuLaunchKernel, (Function * function, unsigned grid, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, void *stream, void **arguments, void **extra),
-           assert(!extra); return launch(function, grid, stream_key(stream, per_thread), arguments))
+           return launch(function, grid, stream_key(stream, per_thread), arguments, extra))
 STREAM_API(cuLaunchCooperativeKernel, (Function * function, unsigned grid, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, void *stream, void **arguments),
-           return launch(function, grid, stream_key(stream, per_thread), arguments))
-STREAM_API(cuLaunchKernelEx, (const LaunchConfig *config, Function *function, void **arguments, void **),
-           return launch(function, config->grid[0], stream_key(config->stream, per_thread), arguments))
+           return launch(function, grid, stream_key(stream, per_thread), arguments, nullptr, true))
+STREAM_API(cuLaunchKernelEx, (const LaunchConfig *config, Function *function, void **arguments, void **extra),
+           return launch(function, config->grid[0], stream_key(config->stream, per_thread), arguments, extra))
 STREAM_API(cuStreamBeginCapture_v2, (void *stream, int), return begin_capture(stream_key(stream, per_thread)))
 STREAM_API(cuStreamEndCapture, (void *stream, Graph **graph), return end_capture(stream_key(stream, per_thread), graph))
 STREAM_API(cuGraphLaunch, (Graph * exec, void *), (void)per_thread; return launch_graph(exec))
@@ -291,20 +303,36 @@ API(cuGraphGetEdges_v2, (Graph * graph, Node **from, Node **to, void *, size_t *
 })
 API(cuGraphRemoveDependencies_v2, (Graph * graph, Node **, Node **, void *, size_t count), assert(count == graph->edges.size()); graph->edges.clear())
 API(cuGraphAddDependencies_v2, (Graph * graph, Node **from, Node **to, void *, size_t), graph->edges.push_back({*from, *to}))
-API(cuGraphAddKernelNode_v2, (Node * *node, Graph *graph, Node **after, size_t count, const NodeParams *params),
-    graph->stamped = true; *node = add(graph, kernel_node(params->function, 1, params->arguments), count ? *after : nullptr))
+API(cuGraphAddKernelNode_v2, (Node * *node, Graph *graph, Node **after, size_t count, const NodeParams *params), {
+    graph->stamped = true;
+    *node = add(graph, kernel_node(params->function, params->grid[0], params->arguments, params->extra), count ? *after : nullptr);
+    (*node)->attributes[SCHEDULING] = 0;
+})
+API(cuGraphDestroyNode, (Node * node), {
+    auto has_it = [&](Graph *graph) { return std::count(graph->nodes.begin(), graph->nodes.end(), node); };
+    Graph *graph = *std::find_if(live.begin(), live.end(), has_it);
+    assert(node->original && graph->edges.empty());
+    graph->nodes.erase(std::find(graph->nodes.begin(), graph->nodes.end(), node));
+    *node = {};
+})
 API(cuGraphNodeGetType, (Node * node, int *type), *type = node->type)
 API(cuGraphKernelNodeGetParams_v2, (Node * node, NodeParams *params), {
+    static size_t size = sizeof node->argument;
+    *params = {node->function, {node->grid, 1, 1}, {384, 1, 1}, 0, nullptr, nullptr, nullptr, nullptr};
     node->addresses.clear();
+    if (node->buffered) node->addresses = {(void *)2, &size, (void *)1, &node->argument, nullptr};
+    else if (!node->function->parameters) node->addresses = {&node->argument};
     for (uint64_t &argument : node->arguments) node->addresses.push_back(&argument);
-    *params = {node->function, {node->grid, 1, 1}, {384, 1, 1}, 0, node->addresses.data(), nullptr, nullptr, nullptr};
+    (node->buffered ? params->extra : params->arguments) = node->addresses.data();
 })
-API(cuGraphKernelNodeGetAttribute, (Node *, int, void *))
+API(cuGraphKernelNodeGetAttribute, (Node * node, int id, int *value),
+    if (!node->attributes.count(id)) return INVALID_VALUE; *value = node->attributes[id])
+API(cuGraphKernelNodeSetAttribute, (Node * node, int id, int *value), if (!failing.count("attributes")) node->attributes.at(id) = *value)
 API(cuGraphChildGraphNodeGetGraph, (), return 1)
 API(cuGraphClone, (Graph * *clone, Graph *graph), *clone = copy(graph))
 API(cuGraphNodeFindInClone, (Node * *twin, Node *node, Graph *clone),
     *twin = *std::find_if(clone->nodes.begin(), clone->nodes.end(), [&](Node *own) { return own->original == node; }))
-API(cuGraphInstantiateWithFlags, (Graph * *exec, Graph *graph, uint64_t), assert(!graph->stamped || captures.empty()); *exec = copy(graph))
+API(cuGraphInstantiateWithFlags, (Graph * *exec, Graph *graph, uint64_t), assert(!graph->stamped || captures.empty()); (*exec = copy(graph))->executable = true)
 API(cuGraphExecGetFlags, (Graph * exec, uint64_t *flags), alive(exec); *flags = 0)
 API(cuGraphExecKernelNodeSetParams_v2, (Graph * exec, void *, uint64_t *argument), for (Node *node : alive(exec)->nodes) node->argument = *argument)
 API(cuGraphUpload, (Graph * exec, void *), alive(exec))
@@ -314,7 +342,13 @@ API(cuGraphExecDestroy, (Graph * exec), return destroy(exec))
 API(standin_device_memory, (int **memory), *memory = device_memory)
 API(standin_fail, (const char *name), failing.insert(name))
 API(standin_fill_memory, (), free_bytes = 0)
-API(standin_count, (const char *name, long *count), *count = strcmp(name, "graphs") ? counts[name] : live.size())
+API(standin_count, (const char *name, long *count), {
+    counts["graphs"] = live.size();
+    counts["kept-nodes"] = 0;
+    for (Graph *graph : live) counts["kept-nodes"] += graph->executable ? 0 : graph->nodes.size();
+    *count = counts[name];
+})
+API(standin_set_later_attribute, (void *graph), ((Graph *)graph)->nodes[0]->attributes[OF_A_LATER_DRIVER] = 1)
 API(standin_add_memory_node, (void *graph), add((Graph *)graph, {MEM_ALLOC, nullptr, 0, 0, nullptr}, nullptr))
 // Puts a kernel beside the graph's second node, as a fork and a join in a capture do.
 API(standin_add_branch, (void *handle, Function *function), {
