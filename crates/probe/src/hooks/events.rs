@@ -59,7 +59,9 @@ fn start() -> Option<Probe> {
 
 /// Counts a known kernel in the middle of a step, which is nearly every launch. It takes no lock, calls
 /// no driver function and cannot panic. `None` means that the launch needs [`launch_kernel`].
-#[inline(always)]
+///
+/// As one function for all the wrappers, it looks the thread's storage up just once.
+#[inline(never)]
 pub fn count_kernel(function: Function, grid: [u32; 3]) -> Option<Inside> {
     let inside = Inside::enter()?;
     (!shapes::is_watched() && thread::with(|thread| thread.count_kernel(function, grid))?)

@@ -21,7 +21,8 @@ pub struct Gpu {
     /// Without them, steps are counted and never timed.
     pub stamps: Result<Arc<Stamps>, Untimed>,
     pub state: Mutex<State>,
-    /// It mirrors `state.wanted`, for launches that take no lock.
+    /// These two mirror `state.wanted`, for launches that take no lock.
+    wants_any: AtomicBool,
     wants_eager: AtomicBool,
     ended: AtomicBool,
 }
@@ -65,6 +66,7 @@ impl Gpu {
             limits: cuda.limits(device).ok()?,
             stamps: stamps.map(Arc::new).map_err(Untimed::NoStamps),
             state: Mutex::default(),
+            wants_any: AtomicBool::new(false),
             wants_eager: AtomicBool::new(false),
             ended: AtomicBool::new(false),
         })
@@ -73,11 +75,21 @@ impl Gpu {
     /// Asks for the next step that opens in each of these ways, or with `every_step` for all of them.
     pub fn want(&self, openings: Vec<Opening>, every_step: bool) {
         let mut state = lock(&self.state);
-        self.wants_eager.store(openings.contains(&None), Relaxed);
         state.wanted = Wanted {
             openings,
             every_step,
         };
+        self.mirror(&state.wanted);
+    }
+
+    fn mirror(&self, wanted: &Wanted) {
+        self.wants_any.store(!wanted.is_empty(), Relaxed);
+        self.wants_eager
+            .store(wanted.openings.contains(&None), Relaxed);
+    }
+
+    pub fn wants_any(&self) -> bool {
+        self.wants_any.load(Relaxed)
     }
 
     pub fn wants_eager(&self) -> bool {
@@ -93,8 +105,7 @@ impl Gpu {
         };
         if !wanted.every_step {
             wanted.openings.swap_remove(position);
-            self.wants_eager
-                .store(wanted.openings.contains(&None), Relaxed);
+            self.mirror(wanted);
         }
         state.open += 1;
         true

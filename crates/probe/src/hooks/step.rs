@@ -48,6 +48,7 @@ pub struct Batch {
     pub schedules: [Option<Schedule>; MAX_BATCHES],
 }
 
+#[derive(Default)]
 pub struct Step {
     pub opening: Opening,
     pub graphs: Vec<Arc<Graph>>,
@@ -65,20 +66,17 @@ pub struct Step {
 }
 
 impl Step {
-    pub fn new(opening: Opening, batch: Batch) -> Self {
-        Self {
+    /// Becomes the next step, with the batch that this one has prepared. The list of graphs keeps its memory.
+    pub fn start_next(&mut self, opening: Opening) {
+        let mut graphs = std::mem::take(&mut self.graphs);
+        graphs.clear();
+        *self = Self {
             opening,
-            graphs: Vec::new(),
-            launches: 0,
-            calls: 0,
+            graphs,
             opened: coarse_now(),
-            rows: None,
-            has_gemm: false,
-            has_attention: false,
-            sampled: None,
-            batch,
-            next_batch: Batch::default(),
-        }
+            batch: self.next_batch,
+            ..Self::default()
+        };
     }
 
     /// Says whether the launch of a kernel belongs to the next step.

@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::sync::Arc;
 use std::time::Instant;
 
+use hopper_cupti::Context;
 use hopper_cupti::driver::{Arguments, Function, LaunchConfig, Stream};
 use hopper_names::Readable;
 
@@ -14,7 +15,7 @@ use super::graph::{Graph, Launched};
 use super::lease::Lease;
 use super::operands::Operands;
 use super::shared::Probe;
-use super::step::{End, Opening, Step};
+use super::step::{End, KindKey, Opening, Step};
 use super::tally::History;
 use super::timing::TimedStep;
 use crate::host::process;
@@ -169,50 +170,56 @@ impl Thread {
         open.watch_tail();
     }
 
-    /// Counts the open step, if there is one, and opens the next.
+    /// Counts the open step, if there is one, and opens the next in its place.
     #[inline(never)]
     fn next_step(&mut self, probe: &Probe, end: Option<End>, opening: Opening, stream: Stream) {
         let now = Instant::now();
         let missed_shape =
             opening.is_none() && self.open.as_ref().is_some_and(OpenStep::has_unwatched_tail);
-        let batch = self
-            .open
-            .as_ref()
-            .map(|open| open.step.next_batch)
-            .unwrap_or_default();
-        let last_gpu = self
-            .open
-            .take()
-            .zip(end)
-            .map(|(open, end)| open.close(end, now, &mut self.history));
-        let context = probe.cuda.current_context();
-        let gpu = last_gpu.filter(|gpu| gpu.is(context));
-        let Some(gpu) = gpu.or_else(|| probe.gpus.get_or_open(probe.cuda, context?)) else {
-            return;
-        };
-        // The stream is asked again, since it may have been let through while nothing was watched.
-        let mut timing = if missed_shape {
-            None
-        } else {
-            Timing::claim(&gpu, opening).filter(|_| probe.is_idle(stream))
-        };
-        if let Some(timed) = timing.as_mut().and_then(|timing| timing.timed.as_mut()) {
-            let schedules = batch.schedules.into_iter().flatten();
-            schedules.for_each(|schedule| timed.add_schedule(schedule, stream));
+        if let Some((open, end)) = self.open.as_mut().zip(end) {
+            open.close(end, now, &mut self.history);
         }
-        let slowed = timing.is_some();
-        self.open = Some(OpenStep {
-            step: Step::new(opening, batch),
-            gpu,
-            started: now,
-            timing,
-            slowed,
-            tail_watch: None,
-        });
+        let context = probe.cuda.current_context();
+        if !self.open.as_ref().is_some_and(|open| open.gpu.is(context)) {
+            self.open = context.and_then(|context| OpenStep::first_in(probe, context));
+        }
+        let Some(open) = &mut self.open else { return };
+        open.step.start_next(opening);
+        open.started = now;
+        if open.gpu.wants_any() && !missed_shape {
+            open.time_if_wanted(probe, stream);
+        }
     }
 }
 
 impl OpenStep {
+    #[cold]
+    fn first_in(probe: &Probe, context: Context) -> Option<Self> {
+        Some(Self {
+            step: Step::default(),
+            gpu: probe.gpus.get_or_open(probe.cuda, context)?,
+            started: Instant::now(),
+            timing: None,
+            slowed: false,
+            tail_watch: None,
+        })
+    }
+
+    #[cold]
+    fn time_if_wanted(&mut self, probe: &Probe, stream: Stream) {
+        // The stream is asked again, since it may have been let through while nothing was watched.
+        self.timing = Timing::claim(&self.gpu, self.step.opening).filter(|_| probe.is_idle(stream));
+        self.slowed = self.timing.is_some();
+        if let Some(timed) = self
+            .timing
+            .as_mut()
+            .and_then(|timing| timing.timed.as_mut())
+        {
+            let schedules = self.step.batch.schedules.into_iter().flatten();
+            schedules.for_each(|schedule| timed.add_schedule(schedule, stream));
+        }
+    }
+
     fn watch_tail(&mut self) {
         if self.has_unwatched_tail() && self.gpu.wants_eager() {
             self.tail_watch = Some(Lease::start());
@@ -233,20 +240,17 @@ impl OpenStep {
             .filter(|_| self.gpu.is(probe.cuda.current_context()))
     }
 
-    fn close(mut self, end: End, now: Instant, history: &mut History) -> Arc<Gpu> {
-        self.timing.take_if(|timing| timing.lease.has_ended());
+    fn close(&mut self, end: End, now: Instant, history: &mut History) {
         let key = self.step.kind(end);
-        let mut state = lock(&self.gpu.state);
-        state
+        let slowed = std::mem::take(&mut self.slowed);
+        let span = self.started..now;
+        lock(&self.gpu.state)
             .tally
-            .add(&self.step, key, self.started..now, self.slowed, history);
-        state.timed.extend(
-            self.timing
-                .as_mut()
-                .and_then(|timing| Some((key, timing.timed.take()?))),
-        );
-        drop(state);
-        self.gpu
+            .add(&self.step, key, span, slowed, history);
+        if let Some(timing) = self.timing.take() {
+            timing.finish(key);
+        }
+        self.tail_watch = None;
     }
 }
 
@@ -258,5 +262,13 @@ impl Timing {
             gpu: Arc::clone(gpu),
             lease: Lease::start(),
         })
+    }
+
+    #[cold]
+    fn finish(mut self, key: KindKey) {
+        let timed = self.timed.take().filter(|_| !self.lease.has_ended());
+        lock(&self.gpu.state)
+            .timed
+            .extend(timed.map(|timed| (key, timed)));
     }
 }
