@@ -53,14 +53,16 @@ static void compare(const char *name, void (*step)(Launchers *), Launchers sides
     static double added[TURNS];
     Call synchronize = find("cuStreamSynchronize");
     for (int turn = 0; turn < TURNS; turn++) {
-        double taken[2];
-        for (int side = turn % 2, left = 2; left--; side = !side) {
+        // A turn runs both orders, so that what the order itself costs cancels out.
+        double taken[2] = {0};
+        for (int at = 0; at < 4; at++) {
+            int side = (turn + at + at / 2) % 2;
             OK(synchronize(stream));
             double start = now();
             step(&sides[side]);
-            taken[side] = now() - start;
+            taken[side] += now() - start;
         }
-        added[turn] = taken[1] - taken[0];
+        added[turn] = (taken[1] - taken[0]) / 2;
     }
     qsort(added, TURNS, sizeof *added, ascending);
     double half = (added[TURNS / 2 + 44] - added[TURNS / 2 - 44]) / 2;

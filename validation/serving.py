@@ -8,7 +8,7 @@ import json
 import os
 import subprocess
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from itertools import chain, permutations, product
@@ -20,15 +20,21 @@ from .fixture import ROOT, Fixture
 
 DENSE = ["llama", "llama-fp8", "qwen-small"]
 EXPERTS = "qwen-moe"
+# Of the dense models, this one has the largest graphs.
+MOST_NODES = "llama-fp8"
 BLOCKS = 4
 # vLLM needs at least this much host time for a decode step.
 HOST_STEP_NS = 3e6
+# This is vLLM's default, which captures twice the graphs. A block's servers would not fit on a card with it.
+ALL_SEQUENCES = ["--max-num-seqs=1024"]
 
 
 @contextmanager
-def started(fixture: Fixture, models: list[str], groups: Iterable[str]) -> Iterator[list[list[Server]]]:
+def started(
+    fixture: Fixture, models: list[str], groups: Iterable[str], options: Sequence[str] = ()
+) -> Iterator[list[list[Server]]]:
     """Yields the servers of each model, in the order of the groups."""
-    servers = [[Server(fixture, model, group) for group in groups] for model in models]
+    servers = [[Server(fixture, model, group, options=options) for group in groups] for model in models]
     try:
         for server in chain(*servers):
             server.await_ready()
@@ -38,10 +44,21 @@ def started(fixture: Fixture, models: list[str], groups: Iterable[str]) -> Itera
             server.stop()
 
 
-def compile_models(fixture: Fixture, checks: Checks) -> None:
-    """The compiler picks kernels by timing them, so servers give the same tokens only from one cache."""
-    with checks.section("compiling"), started(fixture, [*DENSE, EXPERTS], ["plain"]) as servers:
+def compile_models(fixture: Fixture, checks: Checks, models: list[str], options: Sequence[str] = ()) -> None:
+    """The compiler picks kernels by timing them, so servers give the same tokens only from one cache.
+
+    A process that has compiled also holds more memory than one that has not.
+    """
+    with checks.section("compiling"), started(fixture, models, ["plain"], options) as servers:
         slowdown.warm_up(list(chain(*servers)))
+
+
+def all_graphs(fixture: Fixture, checks: Checks) -> None:
+    with (
+        checks.section("with all of vLLM's graphs"),
+        started(fixture, [MOST_NODES], ["plain", "probe"], ALL_SEQUENCES) as [[plain, probe]],
+    ):
+        slowdown.host_memory(checks, plain, probe)
 
 
 def check_accuracy(fixture: Fixture, checks: Checks, plain: Server | None, probe: Server, cupti: Server) -> None:
@@ -103,7 +120,9 @@ def hook_cost(fixture: Fixture, checks: Checks) -> None:
 
 PARTS: dict[str, Callable[[Fixture, Checks], None]] = {
     "hooks": hook_cost,
-    "compile": compile_models,
+    "compile": partial(compile_models, models=[*DENSE, EXPERTS]),
+    "compile-all-graphs": partial(compile_models, models=[MOST_NODES], options=ALL_SEQUENCES),
+    "all-graphs": all_graphs,
     "experts": experts,
     **{f"block-{number}": partial(block, number=number) for number in range(1, BLOCKS + 1)},
     "judge": judge,

@@ -19,6 +19,7 @@ from .server import GROUPS, Server
 KINDS = {"decode": traffic.decode, "mixed": traffic.mixed}
 TURNS = 10
 TARGET_PERCENT = 0.5
+TARGET_HOST_MB = 64
 
 
 def take_turns(fixture: Fixture, block: list[Server]) -> None:
@@ -94,12 +95,24 @@ def summarize(fixture: Fixture, checks: Checks, model: str) -> None:
         strict=True,
     )
     mean, half = interval(list(host))
-    checks.that("host memory, MB", mean < 64, mean, f"± {half:.2g}  under 64")
+    checks.that("host memory, MB", mean < TARGET_HOST_MB, mean, f"± {half:.2g}  under {TARGET_HOST_MB}")
     # With a large model, PyTorch's cache differs between plain servers by far more than the probe takes.
     if "small" in model:
         checks.that("GPU memory, MiB", max(gpu) < 16, max(gpu), f"{gpu}  under 16")
     else:
         checks.note("GPU memory, MiB", gpu)
+
+
+def host_memory(checks: Checks, plain: Server, probe: Server) -> None:
+    """Compares two servers that have answered the same requests, and of which one has had steps timed."""
+    warm_up([plain, probe])
+    with FakeDaemon(probe.socket) as daemon:
+        daemon.report(2000)
+        warm_up([plain, probe])
+        report = daemon.report(100)
+    checks.that("steps were timed", any(kind.get("timed") for kind in report["kinds"]) and not report.get("problem"))
+    added = (probe.engine().memory_info().rss - plain.engine().memory_info().rss) / 1e6
+    checks.that("host memory, MB", added < TARGET_HOST_MB, added, f"under {TARGET_HOST_MB}")
 
 
 def worst_gap(server: Server) -> float:
