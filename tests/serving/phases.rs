@@ -34,6 +34,22 @@ fn each_phase_has_a_verdict_of_its_own() {
 }
 
 #[test]
+fn a_few_timed_prefills_give_the_fill_of_all_that_were_counted() {
+    // In every eager step of this server, the GEMMs pad the rows to two tiles of 128.
+    let (mut useful, mut padded) = (0, 0);
+    let reports = reports("llama-fp8-chat");
+    for kind in reports.iter().flat_map(|report| &report.kinds) {
+        if let Some(rows) = kind.rows.map(u64::from) {
+            useful += kind.count * rows;
+            padded += kind.count * rows.next_multiple_of(256);
+        }
+    }
+    let prefill = &gpu(&vllm("llama-fp8-chat")).phases[&Phase::Prefill];
+    let fill = prefill.roles[&Role::Qkv].views[&View::FragmentFill];
+    assert_near(fill, useful as f64 / padded as f64, 0.02);
+}
+
+#[test]
 fn waiting_for_requests_is_no_part_of_a_phase() {
     // The server idles for much of this recording. The engine's time between tokens was 5.13 ms.
     let decode = decode("llama-decode-9");

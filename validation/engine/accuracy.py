@@ -119,7 +119,9 @@ def all_views(fixture: Fixture, checks: Checks, probe: Server) -> None:
             probe.complete([[5] * 64] * 9, 200)
             return bool(daemon.scrape().all("role_dram_bandwidth_ratio"))
 
-        found = wait_for("counters by role", has_roles, 14, 0)
+        # The first window can come before the probe. The counters then rest, whatever their period, for up to
+        # 13.5 times as long as it held them.
+        found = wait_for("counters by role", has_roles, 45, 0)
         checks.that("counters by role", found)
         check_all_views(checks, daemon.scrape())
 

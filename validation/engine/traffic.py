@@ -8,7 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 from .server import Server
 
-CHAT_SECONDS = 8
+# The fill of FP8 prefills varies by 0.09 from step to step, and each tracer times only a few in each period.
+# In this time, the standard error of either mean falls below 0.01.
+CHAT_SECONDS = 40
 Traffic = Callable[[Server, int], None]
 
 
