@@ -1,7 +1,7 @@
 """Measures the probe under real `vllm serve`: what it costs, and whether its counts and times are right.
 
 A block is one server of each model in each group, and fills an H200. Each `block-N` part adds one to the
-output folder, and the first also records accuracy. `judge` reads that folder, and needs no GPU.
+output folder, and `accuracy`, `experts` and `repeats` record both tracers. `judge` reads that folder, and needs no GPU.
 """
 
 import json
@@ -22,6 +22,8 @@ DENSE = ["llama", "llama-fp8", "qwen-small"]
 EXPERTS = "qwen-moe"
 # Of the dense models, this one has the largest graphs.
 MOST_NODES = "llama-fp8"
+# Only in this model is the sampler among the kernels that take 90% of the time.
+SMALLEST = "qwen-small"
 BLOCKS = 4
 # vLLM needs at least this much host time for a decode step.
 HOST_STEP_NS = 3e6
@@ -74,8 +76,24 @@ def check_accuracy(fixture: Fixture, checks: Checks, plain: Server | None, probe
         slowdown.delays(checks, probe)
 
 
+def dense(fixture: Fixture, checks: Checks) -> None:
+    with checks.section("dense models"), started(fixture, DENSE, ["plain", *accuracy.TRACERS]) as servers:
+        slowdown.warm_up(list(chain(*servers)))
+        for plain, probe, cupti in servers:
+            check_accuracy(fixture, checks, plain, probe, cupti)
+
+
+def repeats(fixture: Fixture, checks: Checks) -> None:
+    """The sampler's time differs from one process to the next, so each tracer gets three more."""
+    with checks.section("more processes"), started(fixture, [SMALLEST] * 3, accuracy.TRACERS) as pairs:
+        slowdown.warm_up(list(chain(*pairs)))
+        for number, pair in enumerate(pairs, 2):
+            for scene, server in product(accuracy.TIMED_SCENES, pair):
+                accuracy.record(fixture, checks, server, scene, f"-{number}")
+
+
 def experts(fixture: Fixture, checks: Checks) -> None:
-    with checks.section("experts"), started(fixture, [EXPERTS], ["probe", "cupti"]) as [[probe, cupti]]:
+    with checks.section("experts"), started(fixture, [EXPERTS], accuracy.TRACERS) as [[probe, cupti]]:
         check_accuracy(fixture, checks, None, probe, cupti)
 
 
@@ -87,8 +105,6 @@ def block(fixture: Fixture, checks: Checks, number: int) -> None:
         # These are plain restarts, for the rollout gate.
         for _, _, probe, _ in servers:
             scenes.record_decode(fixture, probe, (9,), f"-block-{number}")
-        for plain, _, probe, cupti in servers if number == 1 else []:
-            check_accuracy(fixture, checks, plain, probe, cupti)
 
 
 def judge(fixture: Fixture, checks: Checks) -> None:
@@ -123,7 +139,9 @@ PARTS: dict[str, Callable[[Fixture, Checks], None]] = {
     "compile": partial(compile_models, models=[*DENSE, EXPERTS]),
     "compile-all-graphs": partial(compile_models, models=[MOST_NODES], options=ALL_SEQUENCES),
     "all-graphs": all_graphs,
+    "accuracy": dense,
     "experts": experts,
+    "repeats": repeats,
     **{f"block-{number}": partial(block, number=number) for number in range(1, BLOCKS + 1)},
     "judge": judge,
 }

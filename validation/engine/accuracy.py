@@ -23,6 +23,9 @@ SCENES: dict[str, tuple[traffic.Traffic, float, list[str]]] = {
     "prefill": (traffic.prefill, 1.5, ["prefill"]),
     "chat": (traffic.chat, 0, ["decode", "prefill"]),
 }
+# In these, both servers run the same steps, so the kernels' times can be compared.
+TIMED_SCENES = ["decode", "prefill"]
+TRACERS = ["probe", "cupti"]
 DENSE_ROLES = ["qkv", "o_proj", "gate_up", "down"]
 COMPUTED = ["sm_coverage", "theoretical_occupancy", "fragment_fill", "fragment_fill_m64", "wave_efficiency", "l2_fit"]
 TOP_SHARE = 0.9
@@ -40,13 +43,14 @@ def settled_count(daemon: Daemon, expected: float) -> float:
     return daemon.scrape().get("counted_steps_total") or 0
 
 
-def record(fixture: Fixture, checks: Checks, server: Server, scene: str) -> None:
+def record(fixture: Fixture, checks: Checks, server: Server, scene: str, suffix: str = "") -> None:
     requests, seconds, _ = SCENES[scene]
     # The first requests compile kernels and fill the prefix cache.
     (traffic.mixed if scene == "chat" else requests)(server, 10_000)
     # In chat a report needs many steps, so that most kinds lie between timed ones.
     settings = OFTEN | ({"probe.period": "2s", "probe.window": "400ms"} if scene == "chat" else {})
-    with Daemon(fixture, server.socket, settings, record=f"{server.model}-{scene}-{server.group}") as daemon:
+    name = f"{server.model}-{scene}-{server.group}{suffix}"
+    with Daemon(fixture, server.socket, settings, record=name) as daemon:
         wait_for("probe", lambda: daemon.scrape().get("source_up", source="probe"))
         before = server.steps()
         traffic.repeat(requests, server, seconds, first_seed=20_000)
@@ -69,14 +73,20 @@ def durations(recording: Path) -> Durations:
     return found
 
 
-def compare_times(checks: Checks, scene: str, ours: Durations, reference: Durations) -> None:
-    left = TOP_SHARE * sum(map(sum, reference.values()))
-    for key, times in sorted(reference.items(), key=lambda item: -sum(item[1])):
-        expected = statistics.mean(times)
-        got = statistics.mean(ours[key]) if ours[key] else None
-        within = round(max(WITHIN_MICROSECONDS, WITHIN_SHARE * expected), 1)
-        checks.near(f"{scene}: {json.loads(key)[0][:24]}, µs", got, expected, within)
-        if (left := left - sum(times)) <= 0:
+def compare_times(checks: Checks, scene: str, ours: list[Durations], reference: list[Durations]) -> None:
+    """Each tracer has the durations of one or more processes, which count alike."""
+    totals: collections.Counter[str] = collections.Counter()
+    for process in reference:
+        totals.update({key: sum(times) for key, times in process.items()})
+    left = TOP_SHARE * totals.total()
+    for key, total in totals.most_common():
+        got, expected = ([statistics.mean(each[key]) for each in side if key in each] for side in (ours, reference))
+        mean = statistics.mean(expected)
+        within = round(max(WITHIN_MICROSECONDS, WITHIN_SHARE * mean), 1)
+        checks.near(f"{scene}: {json.loads(key)[0][:24]}, µs", statistics.mean(got) if got else None, mean, within)
+        if max(expected) - min(expected) > within:
+            checks.note("  by process", [round(x, 1) for x in got], f"{[round(x, 1) for x in expected]} with CUPTI")
+        if (left := left - total) <= 0:
             break
 
 
@@ -99,10 +109,11 @@ def compare_views(checks: Checks, title: str, ours: Any, reference: Any, phase: 
 def beside_cupti(fixture: Fixture, checks: Checks, model: str) -> None:
     """Compares the recordings that `record` has made with the two tracers."""
     for scene, (_, _, phases) in SCENES.items():
-        pair = [fixture.out / f"{model}-{scene}-{group}.jsonl.gz" for group in ("probe", "cupti")]
-        if scene != "chat":
-            compare_times(checks, scene, *map(durations, pair))
-        ours, reference = (explain(fixture, recording)["phases"] for recording in pair)
+        names = [f"{model}-{scene}-{group}" for group in TRACERS]
+        if scene in TIMED_SCENES:
+            processes = (sorted(fixture.out.glob(f"{name}*.jsonl.gz")) for name in names)
+            compare_times(checks, scene, *(list(map(durations, recordings)) for recordings in processes))
+        ours, reference = (explain(fixture, fixture.out / f"{name}.jsonl.gz")["phases"] for name in names)
         for phase in phases:
             title = scene if scene == phase else f"{scene}, {phase}"
             compare_views(checks, title, ours[phase], reference[phase], phase)
