@@ -14,7 +14,7 @@ from functools import partial
 from itertools import chain, permutations, product
 
 from .checks import Checks, run
-from .engine import accuracy, predictions, scenes, slowdown
+from .engine import accuracy, predictions, sampler, scenes, slowdown
 from .engine.server import GROUPS, Server
 from .fixture import ROOT, Fixture
 
@@ -92,6 +92,15 @@ def repeats(fixture: Fixture, checks: Checks) -> None:
                 accuracy.record(fixture, checks, server, scene, f"-{number}")
 
 
+def same_launches(fixture: Fixture, checks: Checks) -> None:
+    servers = [sampler.start(fixture, SMALLEST) for _ in range(2)]
+    for server, folder in servers:
+        with checks.section("the sampler, beside torch.profiler in one process"):
+            server.await_ready()
+            sampler.compare(fixture, checks, server, folder)
+        server.stop()
+
+
 def experts(fixture: Fixture, checks: Checks) -> None:
     with checks.section("experts"), started(fixture, [EXPERTS], accuracy.TRACERS) as [[probe, cupti]]:
         check_accuracy(fixture, checks, None, probe, cupti)
@@ -142,6 +151,7 @@ PARTS: dict[str, Callable[[Fixture, Checks], None]] = {
     "accuracy": dense,
     "experts": experts,
     "repeats": repeats,
+    "sampler": same_launches,
     **{f"block-{number}": partial(block, number=number) for number in range(1, BLOCKS + 1)},
     "judge": judge,
 }

@@ -73,6 +73,10 @@ def durations(recording: Path) -> Durations:
     return found
 
 
+def tolerance(microseconds: float) -> float:
+    return round(max(WITHIN_MICROSECONDS, WITHIN_SHARE * microseconds), 1)
+
+
 def compare_times(checks: Checks, scene: str, ours: list[Durations], reference: list[Durations]) -> None:
     """Each tracer has the durations of one or more processes, which count alike."""
     totals: collections.Counter[str] = collections.Counter()
@@ -82,7 +86,7 @@ def compare_times(checks: Checks, scene: str, ours: list[Durations], reference: 
     for key, total in totals.most_common():
         got, expected = ([statistics.mean(each[key]) for each in side if key in each] for side in (ours, reference))
         mean = statistics.mean(expected)
-        within = round(max(WITHIN_MICROSECONDS, WITHIN_SHARE * mean), 1)
+        within = tolerance(mean)
         checks.near(f"{scene}: {json.loads(key)[0][:24]}, µs", statistics.mean(got) if got else None, mean, within)
         if max(expected) - min(expected) > within:
             checks.note("  by process", [round(x, 1) for x in got], f"{[round(x, 1) for x in expected]} with CUPTI")
