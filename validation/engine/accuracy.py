@@ -2,15 +2,17 @@
 
 import collections
 import contextlib
+import gzip
 import json
 import random
 import statistics
 import time
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from ..checks import Checks, show
-from ..daemon import OFTEN, Daemon, FakeDaemon, events, explain
+from ..daemon import OFTEN, Daemon, FakeDaemon, explain
 from ..fixture import Fixture, wait_for
 from ..views import check_all_views
 from . import traffic
@@ -60,17 +62,41 @@ def record(fixture: Fixture, checks: Checks, server: Server, scene: str, suffix:
             checks.that(f"{scene}: steps counted", abs(counted - engine) <= 0.01 * engine, counted, f"{engine:g} ± 1%")
 
 
+def timed_launches(line: str) -> list[tuple[Any, float]]:
+    """Returns the kernel and the microseconds of each launch that a line of a recording has timed."""
+    event = json.loads(line).get("event", {})
+    if "trace" in event:
+        kernels, launches = (event["trace"]["window"][key] for key in ("kernels", "launches"))
+    elif "steps" in event:
+        report = event["steps"]["report"]
+        kernels = report["kernels"]
+        launches = [launch for kind in report["kinds"] for step in kind.get("timed", []) for launch in step]
+    else:
+        return []
+    return [(kernels[kernel], nanoseconds / 1e3) for kernel, _, nanoseconds, _ in launches]
+
+
 def durations(recording: Path) -> Durations:
     """Returns the microseconds of each launch, by its kernel's name, grid and shape."""
-    runs = [(trace["window"]["kernels"], trace["window"]["launches"]) for trace in events(recording, "trace")]
-    for report in (steps["report"] for steps in events(recording, "steps")):
-        runs += [(report["kernels"], step) for kind in report["kinds"] for step in kind.get("timed", [])]
     found: Durations = collections.defaultdict(list)
-    for kernels, launches in runs:
-        keys = [json.dumps([k["name"], k["grid"], k.get("gemm"), k.get("tensor_maps")]) for k in kernels]
-        for kernel, _, nanoseconds, _ in launches:
-            found[keys[kernel]].append(nanoseconds / 1e3)
+    with gzip.open(recording, "rt") as lines:
+        for k, microseconds in chain.from_iterable(map(timed_launches, lines)):
+            found[json.dumps([k["name"], k["grid"], k.get("gemm"), k.get("tensor_maps")])].append(microseconds)
     return found
+
+
+def with_whole_batches(fixture: Fixture, recording: Path) -> Path:
+    """Returns a copy without the windows and reports that timed a step of fewer rows.
+
+    The requests of a batch join it one by one. Two such steps among a tracer's few dozen move its fill by 0.04.
+    """
+    copy = fixture.path("jsonl.gz")
+    with gzip.open(recording, "rt") as lines, gzip.open(copy, "wt") as kept:
+        for line in lines:
+            gemms = (kernel["gemm"] for kernel, _ in timed_launches(line) if kernel.get("gemm"))
+            if all(gemm["n"] >= traffic.LONG_DECODE_ROWS for gemm in gemms):
+                kept.write(line)
+    return copy
 
 
 def tolerance(microseconds: float) -> float:
@@ -117,7 +143,10 @@ def beside_cupti(fixture: Fixture, checks: Checks, model: str) -> None:
         if scene in TIMED_SCENES:
             processes = (sorted(fixture.out.glob(f"{name}*.jsonl.gz")) for name in names)
             compare_times(checks, scene, *(list(map(durations, recordings)) for recordings in processes))
-        ours, reference = (explain(fixture, fixture.out / f"{name}.jsonl.gz")["phases"] for name in names)
+        pair = [fixture.out / f"{name}.jsonl.gz" for name in names]
+        if scene == "decode":
+            pair = [with_whole_batches(fixture, recording) for recording in pair]
+        ours, reference = (explain(fixture, recording)["phases"] for recording in pair)
         for phase in phases:
             title = scene if scene == phase else f"{scene}, {phase}"
             compare_views(checks, title, ours[phase], reference[phase], phase)

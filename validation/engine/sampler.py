@@ -12,7 +12,6 @@ from . import accuracy, traffic
 from .server import Server
 
 KERNEL = "_gumbel_sample_kernel"
-ROWS = 9
 
 
 def profiled(folder: Path) -> tuple[list[float], list[float]]:
@@ -22,7 +21,7 @@ def profiled(folder: Path) -> tuple[list[float], list[float]]:
     timed: list[float] = []
     untouched: list[float] = []
     for before, kernel in pairwise(kernels):
-        if kernel["name"] == KERNEL and kernel["args"]["grid"][0] == ROWS:
+        if kernel["name"] == KERNEL and kernel["args"]["grid"][0] == traffic.LONG_DECODE_ROWS:
             (timed if before["name"].startswith("hopper_stamp") else untouched).append(kernel["dur"])
     return timed, untouched
 
@@ -52,7 +51,7 @@ def compare(fixture: Fixture, checks: Checks, server: Server, folder: Path) -> N
         time
         for key, times in accuracy.durations(daemon.recording).items()
         for name, grid, *_ in [json.loads(key)]
-        if name == KERNEL and grid[0] == ROWS
+        if name == KERNEL and grid[0] == traffic.LONG_DECODE_ROWS
         for time in times
     ]
     fixture.keep("sampler", {"ours": ours, "timed": timed, "untouched": untouched})

@@ -11,6 +11,7 @@ from .server import Server
 # The fill of FP8 prefills varies by 0.09 from step to step, and each tracer times only a few in each period.
 # In this time, the standard error of either mean falls below 0.01.
 CHAT_SECONDS = 40
+LONG_DECODE_ROWS = 9
 Traffic = Callable[[Server, int], None]
 
 
@@ -40,9 +41,9 @@ def mixed(server: Server, seed: int) -> None:
 
 
 def long_decode(server: Server, seed: int) -> None:
-    """Decodes 9 rows with 800 to 864 tokens of context. The prompts never change, so they come from the cache."""
+    """Decodes one batch with 800 to 864 tokens of context. The prompts never change, so they come from the cache."""
     chance = random.Random(0)
-    server.complete([prompt(chance, 801) for _ in range(9)], 64)
+    server.complete([prompt(chance, 801) for _ in range(LONG_DECODE_ROWS)], 64)
 
 
 def prefill(server: Server, seed: int) -> None:
