@@ -7,7 +7,7 @@ import time
 from typing import Any
 
 from .checks import Checks, run
-from .daemon import QUICK, Daemon
+from .daemon import OFTEN, QUICK, Daemon
 from .fixture import ROOT, Fixture
 from .nsight import DURATION, Profiled
 from .workload import Workload
@@ -34,6 +34,7 @@ REFERENCE = {(6144, 4096): ["qkv"], (4096, 4096): ["o_proj"], (28672, 4096): ["g
 TENSOR = "sm__pipe_tensor_cycles_active.avg.pct_of_peak_sustained_elapsed"
 DRAM = "gpu__dram_throughput.avg.pct_of_peak_sustained_elapsed"
 THROUGHPUT = "sm__throughput.avg.pct_of_peak_sustained_elapsed"
+OCCUPANCY = "sm__maximum_warps_per_active_cycle_pct"
 # arXiv 2609.12923, from summaries of it: vLLM 0.16 on an H100 NVL.
 PAPER = [
     ("sm_throughput", range(1, 9), "6.5-12.7"),
@@ -175,6 +176,20 @@ def role_counters(fixture: Fixture, checks: Checks) -> None:
     workload.close()
 
 
+def barriers(fixture: Fixture, checks: Checks) -> None:
+    profiled = {count: Profiled(fixture, [OCCUPANCY], name=f"barriers-{count}") for count in (1, 5, 16)}
+    workload = Workload(fixture, probe=True)
+    for count, reference in profiled.items():
+        with checks.section(f"a kernel with {count} named barriers, beside Nsight Compute"):
+            for process in (reference, workload):
+                process.ask("load", workload="frameworks.with_barriers", barriers=count)
+            (kernel,) = reference.kernels()
+            with workload.running(), Daemon(fixture, workload.socket, OFTEN) as daemon:
+                occupancy = daemon.until("theoretical_occupancy_ratio").get("theoretical_occupancy_ratio")
+            checks.near("theoretical occupancy", occupancy, float(kernel[OCCUPANCY]) / 100, 0.001)
+    workload.close()
+
+
 def beside_paper(fixture: Fixture, checks: Checks) -> None:
     """From the Nsight Compute capture in the repository, so it needs no GPU."""
     capture = ROOT / "tests/support/data/ncu/llama-gemms"
@@ -194,4 +209,5 @@ def beside_paper(fixture: Fixture, checks: Checks) -> None:
 
 
 if __name__ == "__main__":
-    run(__doc__, {"range": range_counters, "roles": roles, "role-counters": role_counters, "paper": beside_paper})
+    counted = {"range": range_counters, "roles": roles, "role-counters": role_counters, "barriers": barriers}
+    run(__doc__, counted | {"paper": beside_paper})

@@ -7,15 +7,16 @@ import json
 import os
 import random
 import time
+from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 
 from .checks import Checks
-from .daemon import Scrape
+from .daemon import Scrape, events
 from .engine import counts, traffic
-from .engine.server import ENGINE, Server
+from .engine.server import ENGINE, ONE_GPU, Server
 from .fixture import ROOT, Fixture
 
 SECONDS = 12
@@ -69,8 +70,8 @@ SCENES = {
     "eagle": Scene("llama-eagle", greedy),
     "chunks": Scene("llama-short", long_prompts, ("--max-num-batched-tokens=512",)),
     "embeddings": Scene("qwen-small", embeddings, ("--runner=pooling",)),
-    "tensor": Scene("llama-short", options=("--tensor-parallel-size=2",)),
-    "pipeline": Scene("llama-short", options=("--pipeline-parallel-size=2",)),
+    "tensor": Scene("llama-short", options=(*ONE_GPU, "--tensor-parallel-size=2")),
+    "pipeline": Scene("llama-short", options=(*ONE_GPU, "--pipeline-parallel-size=2")),
 }
 
 
@@ -135,6 +136,27 @@ def check_counts(fixture: Fixture, checks: Checks, servers: list[Server]) -> Non
                 counts.compare(checks, *result.result())
 
 
+def timed_numbers(fixture: Fixture, server: Server, scene: str) -> list[set[int]]:
+    """Returns the numbers of the steps that each rank timed."""
+    ranks: dict[int, set[int]] = defaultdict(set)
+    for event in events(fixture.out / f"{ENGINE}-{server.name}-{scene}.jsonl.gz", "steps"):
+        report = event["report"]
+        details = (detail for kind in report["kinds"] for detail in kind.get("details", []))
+        ranks[report["engine"]["rank"]].update(detail["step"]["number"] for detail in details if "step" in detail)
+    return list(ranks.values())
+
+
+def check_same_steps(fixture: Fixture, checks: Checks, server: Server) -> None:
+    """The ranks start and end their rounds apart, so one may time a step more at either end."""
+    with checks.section(f"{ENGINE}, {server.name}: the steps that both ranks time"):
+        counts.record(fixture, server, "decode", partial(traffic.repeat, traffic.long_decode, server, 8))
+        for scene in ("decode", "counts"):
+            first, second = timed_numbers(fixture, server, scene)
+            checks.note(f"{scene}: both, and each", len(first & second), (len(first), len(second)))
+            if scene == "decode":
+                checks.at_least("share in decode", len(first & second) / max(len(first), len(second)), 0.8)
+
+
 def main() -> None:
     checks = Checks()
     with Fixture(__doc__, [*SCENES, "pair"]) as fixture:
@@ -142,6 +164,8 @@ def main() -> None:
         pair = Pair(fixture) if "pair" in fixture.parts else None
         check_counts(fixture, checks, servers)
         for server in servers:
+            if server.name in ("tensor", "pipeline"):
+                check_same_steps(fixture, checks, server)
             server.stop()
         if pair:
             with checks.section("with and without the probe"):

@@ -32,7 +32,7 @@ pub struct Occupancy {
     pub limiters: Vec<Limiter>,
 }
 
-/// Returns `None` for a launch that the device could not have run. Activity records lack
+/// Returns `None` for a launch that the device could not have run. Only Nsight Compute tells
 /// `barriers`, the named barriers of a block.
 pub fn occupancy(
     kernel: &Kernel,
@@ -41,17 +41,23 @@ pub fn occupancy(
 ) -> Option<Occupancy> {
     let warps = volume(kernel.block).div_ceil(WARP_THREADS);
     let warps_per_sm = u64::from(device.threads_per_sm) / WARP_THREADS;
-    let limits = [
+    let mut limits = [
         (Limiter::Registers, by_registers(kernel, warps, device)),
         (Limiter::SharedMemory, by_shared_memory(kernel, device)),
         (Limiter::Warps, Some(warps_per_sm.checked_div(warps)?)),
         (Limiter::Blocks, Some(by_block_slots(barriers, device))),
     ];
-    let unclustered = limits
+    let mut unclustered = limits
         .iter()
         .filter_map(|&(_, limit)| limit)
         .min()
         .filter(|&blocks| blocks > 0)?;
+    // Where the driver fits fewer blocks than any resource explains, named barriers take up the slots.
+    let by_driver = kernel.max_active_blocks.map(u64::from);
+    if let Some(blocks) = by_driver.filter(|blocks| (1..unclustered).contains(blocks)) {
+        let [.., (_, by_slots)] = &mut limits;
+        (*by_slots, unclustered) = (by_driver, blocks);
+    }
     // The driver's count of clusters already obeys the other limits, so a tie with it says nothing.
     let (blocks, limiters) =
         match by_clusters(kernel, device).filter(|&blocks| blocks < unclustered) {

@@ -107,6 +107,10 @@ fn times_and_shapes_are_the_kernels_own_in_each_kind_of_step() {
         let (mut daemon, host) = FakeDaemon::start(&fixture, "v2", order);
         let step = daemon.timed_step(KERNELS_PER_STEP);
         assert_true_times(&step);
+        for (kernel, _) in &step {
+            let by_driver = 384 / kernel.block[0];
+            assert_eq!(kernel.max_active_blocks, Some(by_driver), "{order}");
+        }
         let mut numbers: Vec<_> = step
             .iter()
             .map(|(_, launch)| launch.graph_launch)

@@ -100,6 +100,7 @@ fn kernel() -> impl Strategy<Value = Kernel> {
                 grid,
                 block,
                 cluster,
+                max_active_blocks: max_active_clusters,
                 max_active_clusters,
                 registers,
                 shared_bytes,

@@ -57,6 +57,21 @@ fn each_resource_can_set_the_limit() {
 }
 
 #[test]
+fn the_drivers_count_of_blocks_holds_where_it_is_lower() {
+    let told = |blocks| {
+        fit(Kernel {
+            max_active_blocks: Some(blocks),
+            ..launch(96, 40, 0)
+        })
+    };
+    // So many blocks with 16 named barriers fit on an H100's SM.
+    assert_eq!(told(4), (Some(4), vec![Blocks]));
+    for blocks in [0, 16, 17] {
+        assert_eq!(told(blocks), (Some(16), vec![Registers]));
+    }
+}
+
+#[test]
 fn clusters_limit_residency_but_not_nsight_computes_waves() {
     let kernel = Kernel {
         cluster: Some([2, 1, 1]),

@@ -73,6 +73,7 @@ pub fn nvjet(rows: u64, features: u64, depth: u64) -> Kernel {
         grid: [4, 24, 1],
         block: [384, 1, 1],
         cluster: Some([4, 1, 1]),
+        max_active_blocks: None,
         max_active_clusters: Some(30),
         registers: 168,
         shared_bytes: 164_308,

@@ -92,6 +92,26 @@ LATENT = {
     "norm_topk_prob": False,
     "routed_scaling_factor": 1.0,
 }
+GPT_OSS = {
+    "model_type": "gpt_oss",
+    "head_dim": 64,
+    "sliding_window": 128,
+    "num_local_experts": 32,
+    "num_experts_per_tok": 4,
+    "swiglu_limit": 7.0,
+    "attention_bias": True,
+    "experts_per_token": 4,
+    "max_position_embeddings": 131072,
+    "quantization_config": {
+        "quant_method": "mxfp4",
+        "modules_to_not_convert": [
+            "model.layers.*.self_attn",
+            "model.layers.*.mlp.router",
+            "model.embed_tokens",
+            "lm_head",
+        ],
+    },
+}
 MODELS: dict[str, dict[str, Any]] = {
     "llama": LLAMA_8B,
     "llama-fp8": LLAMA_8B | FP8,
@@ -111,6 +131,8 @@ MODELS: dict[str, dict[str, Any]] = {
     "qwen-hybrid": decoder("Qwen3Next", 151936, 12, 2048, 5120, (16, 2)) | DELTA_RULE,
     # DeepSeek-V2-Lite with six layers, all with experts.
     "deepseek": decoder("DeepseekV2", 102400, 6, 2048, 10944, (16, 16)) | LATENT,
+    # gpt-oss-20b.
+    "gpt-oss": decoder("GptOss", 201088, 24, 2880, 2880, (64, 8)) | GPT_OSS,
 }
 # The compiler's cache is keyed by a model's path, so the folders outlast a run.
 FOLDERS = Path.home() / ".cache/hopper-exporter/models"

@@ -36,6 +36,8 @@ ENVIRONMENT = {
 }
 # These let several servers share a card. Compilation, graphs and scheduling are as by default.
 OPTIONS = "--load-format=dummy --max-model-len=4096 --gpu-memory-utilization=0.02 --disable-uvicorn-access-log".split()
+# Two ranks then share a card. vLLM must be patched to allow it, and to give each rank an NCCL_HOSTID of its own.
+ONE_GPU = ("--device-ids=0,0", "--distributed-executor-backend=mp")
 START_SECONDS = 400
 # This is the engine's own count of its steps.
 STEPS = {"vllm": "iteration_tokens_total_count", "sglang": "cuda_graph_passes_total"}[ENGINE]

@@ -20,7 +20,7 @@ from ..checks import Checks, run
 from ..daemon import Daemon, explain
 from ..fixture import ROOT, Fixture, wait_for
 from . import stall_plugin, traffic
-from .server import ENGINE, Server
+from .server import ENGINE, ONE_GPU, Server
 
 MODEL = "llama-short"
 ROWS = 9
@@ -178,7 +178,7 @@ def ranks(fixture: Fixture, checks: Checks, server: Server) -> None:
 
 @functools.cache
 def started(fixture: Fixture, two_ranks: bool) -> Server:
-    options = ["--device-ids=0,0", "--distributed-executor-backend=mp", "-tp=2"] if two_ranks else []
+    options = [*ONE_GPU, "-tp=2"] if two_ranks else []
     server = Server(fixture, MODEL, "probe", 2, options, f"{ENGINE}-{1 + two_ranks}-ranks", environment(fixture))
     server.await_ready()
     return server

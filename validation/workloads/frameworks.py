@@ -39,6 +39,27 @@ def under_cupy() -> Step:
     return step
 
 
+def with_barriers(barriers: int) -> Step:
+    """A graph of one small kernel that uses so many named barriers."""
+    import cupy
+
+    waits = "".join(f'asm volatile("bar.sync {barrier};");' for barrier in range(barriers))
+    source = f'extern "C" __global__ void waits(int *out) {{ {waits} out[threadIdx.x] = 1; }}'
+    kernel = cupy.RawKernel(source, "waits")
+    kernel.compile()
+    stream = cupy.cuda.Stream(non_blocking=True).use()
+    output = cupy.zeros(64, "int32")
+    stream.begin_capture()
+    kernel((132_000,), (64,), (output,))
+    graph = stream.end_capture()
+
+    def step() -> torch.Tensor:
+        graph.launch(stream)
+        return torch.from_numpy(output.get())
+
+    return step
+
+
 def under_jax() -> Step:
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
     import jax

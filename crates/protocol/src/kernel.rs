@@ -12,6 +12,10 @@ pub struct Kernel {
     /// It is absent when the launch has no clusters.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cluster: Option<[u32; 3]>,
+    /// The driver's count of blocks that fit on an SM at once. It knows the kernel's named barriers,
+    /// which no attribute tells.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub max_active_blocks: Option<u32>,
     /// The driver's count of clusters that fit on the device at once. It knows the size of each
     /// GPC, which no device attribute tells.
     #[serde(default, skip_serializing_if = "Option::is_none")]

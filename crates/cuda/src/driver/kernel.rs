@@ -134,6 +134,21 @@ impl Cuda {
         })
     }
 
+    /// The blocks of this launch that fit on an SM at once.
+    pub fn max_active_blocks(&self, kernel: &Resources, launch: &LaunchConfig) -> Option<u32> {
+        let threads = launch.block.into_iter().try_fold(1, u32::checked_mul)?;
+        let mut blocks = 0;
+        // SAFETY: the declared signature; it writes one integer.
+        unsafe {
+            call!(self.0, cuOccupancyMaxActiveBlocksPerMultiprocessor(
+                &mut blocks => *mut u32, kernel.function.0 => usize, threads => u32,
+                launch.dynamic_shared_bytes as usize => usize
+            ))
+        }
+        .ok()?;
+        (blocks > 0).then_some(blocks)
+    }
+
     /// The clusters of this launch that fit on the device at once.
     pub fn max_active_clusters(&self, kernel: &Resources, launch: &LaunchConfig) -> Option<u32> {
         let mut attribute = CUlaunchAttribute::ZERO;

@@ -101,6 +101,7 @@ pub(crate) const LAUNCH_FUNCTIONS: &[&str] = &[
     "cuModuleGetFunction",
     "cuModuleGetGlobal_v2",
     "cuModuleLoadData",
+    "cuOccupancyMaxActiveBlocksPerMultiprocessor",
     "cuOccupancyMaxActiveClusters",
     "cuStreamCreate",
     "cuStreamGetCaptureInfo_v3",

@@ -52,6 +52,7 @@ fn geometry(record: &Record) -> Geometry {
         grid: [record.gridX, record.gridY, record.gridZ],
         block: [record.blockX, record.blockY, record.blockZ],
         cluster,
+        max_active_blocks: None,
         max_active_clusters: cluster
             .map(|_| record.maxActiveClusters)
             .filter(|&clusters| clusters > 0),

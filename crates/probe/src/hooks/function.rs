@@ -14,7 +14,7 @@ use crate::log;
 use crate::shapes::Shape;
 use crate::table::{Geometry, KernelRef};
 
-/// A thread that has met more kernels or cluster launches than this starts over.
+/// A thread that has met more kernels or forms of launch than this starts over.
 const MAX_ENTRIES: usize = 8192;
 
 /// It grows whenever code is unloaded, after which a handle may name another kernel.
@@ -61,7 +61,8 @@ pub struct Functions {
     generation: u64,
     /// The marks lie beside the key, which saves each launch a cache miss.
     known: FxHashMap<Function, (Marks, Arc<Known>)>,
-    max_active_clusters: FxHashMap<(Function, LaunchConfig), Option<u32>>,
+    /// The driver's counts of the blocks that fit on an SM, and of the clusters that fit on the device.
+    resident: FxHashMap<(Function, LaunchConfig), [Option<u32>; 2]>,
     /// It knows functions by their handles too, and so starts over with the rest.
     pub packer: Packer,
 }
@@ -108,14 +109,23 @@ impl Functions {
             cluster: config.cluster.or(resources.cluster),
             ..*config
         };
-        let max_active_clusters = config.cluster.and_then(|_| {
-            let entry = self.max_active_clusters.entry((function, config));
-            *entry.or_insert_with(|| cuda.max_active_clusters(&resources, &config))
-        });
+        // Neither count depends on the grid, which changes from step to step.
+        let form = LaunchConfig {
+            grid: [1; 3],
+            ..config
+        };
+        let [max_active_blocks, max_active_clusters] =
+            *self.resident.entry((function, form)).or_insert_with(|| {
+                [
+                    cuda.max_active_blocks(&resources, &config),
+                    cuda.max_active_clusters(&resources, &config),
+                ]
+            });
         let geometry = Geometry {
             grid: config.grid,
             block: config.block,
             cluster: config.cluster,
+            max_active_blocks,
             max_active_clusters,
             registers: resources.registers,
             shared_bytes: resources
@@ -133,7 +143,7 @@ impl Functions {
 
     fn get(&mut self, cuda: &Cuda, function: Function) -> &Arc<Known> {
         if self.generation != generation()
-            || self.known.len().max(self.max_active_clusters.len()) > MAX_ENTRIES
+            || self.known.len().max(self.resident.len()) > MAX_ENTRIES
         {
             *self = Self {
                 generation: generation(),

@@ -329,6 +329,7 @@ API(cuFuncGetParamInfo, (Function * function, size_t index, size_t *, size_t *by
 })
 API(cuKernelGetName, (), return 1)
 API(cuKernelGetFunction, (), return 1)
+API(cuOccupancyMaxActiveBlocksPerMultiprocessor, (int *blocks, Function *, int threads, size_t), *blocks = 384 / threads)
 API(cuOccupancyMaxActiveClusters, (int *clusters, Function *, const LaunchConfig *), *clusters = 30)
 API(cuTensorMapEncodeTiled, (void *, int, unsigned, void *, void *, void *, void *, void *, int, int, int, int last), assert(last == 12))
 
