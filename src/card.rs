@@ -44,22 +44,24 @@ impl Generation {
 
 /// `mma.sync` holds Hopper's tensor cores this many times as long as `wgmma` does for the same operations.
 pub const MMA_SYNC_CYCLES: f64 = 1.5;
-/// These were measured with GEMMs of known size, as `validation/fill.py` does. The data sheet has 4,096.
-const H100_RATE: Option<f64> = Some(3935.0);
-const H200_RATE: Option<f64> = Some(3730.0);
+/// A Hopper SM does so many dense operations in 16 bits in a cycle in which its tensor cores are active.
+pub const OPERATIONS_PER_CYCLE: f64 = 4096.0;
+/// These were measured with GEMMs of known size, as `validation/fill.py` does.
+const H100_CLOCK: Option<f64> = Some(0.96);
+const H200_CLOCK: Option<f64> = Some(0.91);
 
-/// The first row whose words all occur in a card's name gives its dense BF16 TFLOP/s, its TB/s and its rate.
+/// The first row whose words all occur in a card's name gives its dense BF16 TFLOP/s, its TB/s and its busy clock.
 const CARDS: &[(&[&str], f64, f64, Option<f64>)] = &[
-    (&["GH200", "144G"], 989.4, 4.9, H200_RATE),
-    (&["GH200"], 989.4, 4.0, H200_RATE),
-    (&["H200", "NVL"], 835.5, 4.8, H200_RATE),
-    (&["H200"], 989.4, 4.8, H200_RATE),
-    (&["H100", "NVL"], 835.5, 3.9, H100_RATE),
-    (&["H100", "PCIE"], 756.5, 2.0, H100_RATE),
-    (&["H100"], 989.4, 3.35, H100_RATE),
-    (&["H800", "NVL"], 835.5, 3.9, H100_RATE),
-    (&["H800", "PCIE"], 756.5, 2.0, H100_RATE),
-    (&["H800"], 989.4, 3.35, H100_RATE),
+    (&["GH200", "144G"], 989.4, 4.9, H200_CLOCK),
+    (&["GH200"], 989.4, 4.0, H200_CLOCK),
+    (&["H200", "NVL"], 835.5, 4.8, H200_CLOCK),
+    (&["H200"], 989.4, 4.8, H200_CLOCK),
+    (&["H100", "NVL"], 835.5, 3.9, H100_CLOCK),
+    (&["H100", "PCIE"], 756.5, 2.0, H100_CLOCK),
+    (&["H100"], 989.4, 3.35, H100_CLOCK),
+    (&["H800", "NVL"], 835.5, 3.9, H100_CLOCK),
+    (&["H800", "PCIE"], 756.5, 2.0, H100_CLOCK),
+    (&["H800"], 989.4, 3.35, H100_CLOCK),
     // Its tensor cores are slowed, and how their activity counts that is not known.
     (&["H20", "3E"], 148.0, 4.8, None),
     (&["H20"], 148.0, 4.0, None),
@@ -75,20 +77,20 @@ pub struct Peaks {
     /// These are dense operations in 16 bits. In 8 bits there are twice as many.
     pub operations_per_second: f64,
     pub bytes_per_second: f64,
-    /// An SM does so many of those operations in a cycle in which its tensor cores are active.
-    pub operations_per_active_cycle: Option<f64>,
+    /// While GEMMs run, the SMs have only this share of the clock that the driver reports.
+    pub busy_clock: Option<f64>,
 }
 
 impl Peaks {
     pub fn named(card: &str) -> Option<Self> {
         let card = card.to_ascii_uppercase();
         let has = |word: &&str| card.split([' ', '-']).any(|own| own == *word);
-        let &(_, operations, bytes, rate) =
+        let &(_, operations, bytes, busy_clock) =
             CARDS.iter().find(|(words, ..)| words.iter().all(has))?;
         Some(Self {
             operations_per_second: operations * 1e12,
             bytes_per_second: bytes * 1e12,
-            operations_per_active_cycle: rate,
+            busy_clock,
         })
     }
 }

@@ -17,6 +17,8 @@ GEMMS = [
     ("told", 1, "bf16", 1 / 8),
     ("told", 8, "bf16", 1),
     ("told", 9, "bf16", 9 / 16),
+    ("with_pauses", 9, "bf16", 9 / 16),
+    ("with_pauses", 32, "triton", 1 / 2),
     ("told", 64, "bf16", 1),
     ("told", 4096, "bf16", 1),
     ("told", 32, "triton", 1 / 2),

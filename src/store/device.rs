@@ -47,13 +47,13 @@ pub struct DeviceState {
 }
 
 impl DeviceState {
-    /// `rate` and `alone` are for the measured fill.
+    /// `busy_clock` and `alone` are for the measured fill.
     pub fn take_reading(
         &mut self,
         reading: &Reading,
         at: f64,
         periods: &Periods,
-        rate: Option<f64>,
+        busy_clock: Option<f64>,
         alone: Option<bool>,
     ) -> IngestResult {
         self.count_seconds(reading.source, reading.seconds)?;
@@ -62,7 +62,7 @@ impl DeviceState {
         (self.fill).take_reading(
             at - reading.seconds..at,
             &checked.fields,
-            rate,
+            busy_clock,
             alone,
             periods,
         );

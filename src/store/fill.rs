@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 
 use super::span;
+use crate::card::OPERATIONS_PER_CYCLE;
 use crate::sample::{Field, Periods};
 use crate::step::TensorWork;
 use crate::view::{MIN_SHARE, Mean, View, Views};
@@ -72,12 +73,12 @@ enum Vote {
 }
 
 impl MeasuredFill {
-    /// `rate` is the card's operations in an active cycle, and `alone` says that all its processes have the probe.
+    /// `busy_clock` is the card's, and `alone` says that all its processes have the probe.
     pub fn take_reading(
         &mut self,
         time: Range<f64>,
         fields: &BTreeMap<Field, f64>,
-        rate: Option<f64>,
+        busy_clock: Option<f64>,
         alone: Option<bool>,
         periods: &Periods,
     ) {
@@ -90,19 +91,20 @@ impl MeasuredFill {
         let last = self.readings.back().map(|(last, _)| last.end);
         let adjoins = |last: &f64| (time.start - last).abs() < (time.end - time.start) / 4.0;
         let time = last.filter(adjoins).unwrap_or(time.start)..time.end;
-        let activity = match (fields.get(&Field::TensorActive).zip(clock), rate) {
+        let [active, busy] = [Field::TensorActive, Field::EngineActive].map(|own| fields.get(&own));
+        let activity = match (active.zip(busy).zip(clock), busy_clock) {
             (None, _) => Err(NOT_READ),
             (_, None) => Err(NO_RATE),
             _ if self.is_shared => Err(SHARED),
-            (Some((active, clock)), Some(rate)) => {
+            (Some(((active, busy), clock)), Some(busy_clock)) => {
+                // The activity is a share of all cycles, and the idle ones come at the full clock.
+                let mean_clock = clock * (1.0 - busy + busy * busy_clock);
                 let seconds = active * (time.end - time.start);
-                let operations = seconds * clock * rate;
+                let operations = seconds * mean_clock * OPERATIONS_PER_CYCLE;
                 Ok(Activity {
                     seconds,
                     operations,
-                    busy_seconds: fields
-                        .get(&Field::EngineActive)
-                        .map_or(0.0, |busy| busy * (time.end - time.start)),
+                    busy_seconds: busy * (time.end - time.start),
                 })
             }
         };
@@ -308,7 +310,12 @@ mod tests {
                 .iter()
                 .map(|&(_, need)| 2.0 * needed(need, 5) / 5.0)
                 .sum();
-            let fields = [(Field::TensorActive, active), (Field::SmClock, 1.0)].into();
+            let fields = [
+                (Field::TensorActive, active),
+                (Field::EngineActive, active),
+                (Field::SmClock, 1.0 / OPERATIONS_PER_CYCLE),
+            ]
+            .into();
             let at = f64::from(now);
             fill.take_reading(at - 5.0..at, &fields, Some(1.0), Some(true), &periods);
             for (connection, &(first, need)) in (0..).zip(processes) {

@@ -84,13 +84,11 @@ impl Store {
             Event::Inventory { gpus } => self.take_inventory(gpus),
             Event::Reading(reading) => {
                 let gpu = self.gpus.iter().find(|gpu| gpu.uuid == reading.device.uuid);
-                let rate = gpu.and_then(|gpu| {
-                    Peaks::named(gpu.name.as_deref()?)?.operations_per_active_cycle
-                });
+                let busy_clock = gpu.and_then(|gpu| Peaks::named(gpu.name.as_deref()?)?.busy_clock);
                 let alone = (self.probed)
                     .are_alone(reading, self.holders.get(at).map_or(&[], Vec::as_slice));
                 self.on_device(reading.source, &reading.device, |state| {
-                    state.take_reading(reading, at, &periods, rate, alone)
+                    state.take_reading(reading, at, &periods, busy_clock, alone)
                 });
                 self.remember_answer(&reading.device, at);
             }

@@ -153,6 +153,25 @@ fn tritons_attention_has_a_fill_only_with_the_grid_of_its_tile() {
 }
 
 #[test]
+fn tritons_attention_with_split_keys_has_a_fill_only_with_the_shared_memory_of_its_tile() {
+    let fill = |shared_bytes| {
+        let split = Kernel {
+            grid: [10, 8, 16],
+            block: [128, 1, 1],
+            shared_bytes,
+            ..kernel("triton_attention", 0)
+        };
+        let totals = one_step(&layers(&split, &dense()), json!({}), work(), &[]).totals;
+        totals.by_role[&Role::Attention]
+            .views
+            .get(View::FragmentFill)
+    };
+    assert_near(fill(12_928), 0.25 / 1.5);
+    // These hold 32 keys, in 16 bits and in 8.
+    assert_eq!([fill(21_760), fill(10_880)], [None, None]);
+}
+
+#[test]
 fn matmul_ogs_has_the_fill_of_the_blocks_that_ran() {
     let trace = layers(&kernel("fa3", 132), &[kernel("matmul_ogs", 80)]);
     let call = |launch| ExpertCall {

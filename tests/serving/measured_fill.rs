@@ -197,6 +197,34 @@ fn with_an_adapter_it_agrees_with_the_launches_and_needs_no_kernels_name() {
     }
 }
 
+/// The fills are from Nsight Compute's active cycles, as `validation.engine.fill` takes them.
+#[test]
+fn on_a_mostly_idle_h200_it_agrees_with_nsight_compute() {
+    for (scene, fill) in [
+        ("flash", 0.482),
+        ("triton", 0.521),
+        ("moe", 0.162),
+        ("gpt-oss", 0.507),
+    ] {
+        let device = last(&format!("adapters/vllm-eager-{scene}"), |_| {});
+        assert_near(device.view(View::MeasuredFill), fill, 0.02);
+    }
+}
+
+/// The fills are the useful operations over those that Nsight Compute counted in the same runs.
+#[test]
+fn tritons_attention_and_matmul_ogs_have_the_counted_fill() {
+    for (scene, name, fill) in [
+        ("triton", "kernel_unified_attention", 0.164),
+        ("gpt-oss", "x1_swiglu", 0.538),
+    ] {
+        let device = last(&format!("adapters/vllm-eager-{scene}"), |_| {});
+        let mut kernels = device.top_kernels.iter().map(|kernel| &kernel.views);
+        let kernel = kernels.find(|kernel| kernel.name.contains(name)).unwrap();
+        assert_near(kernel.fragment_fill, fill, 0.002);
+    }
+}
+
 #[test]
 fn work_that_no_report_has_raises_no_doubt() {
     let devices = play(DECODE, |sample| {

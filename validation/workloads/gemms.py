@@ -3,6 +3,7 @@
 import ctypes
 import itertools
 import json
+import time
 
 import torch
 import triton
@@ -46,6 +47,17 @@ def gemms(rows: int, kind: str) -> Step:
         return torch.nn.functional.linear(x, w)
 
     return stepper(lambda: [multiply() for _ in range(CALLS)][-1], graph=True)
+
+
+def with_pauses(rows: int, kind: str) -> Step:
+    """The GPU is idle for most of the time, and then has its full clock."""
+    step = told(rows, kind)
+
+    def late_step() -> torch.Tensor:
+        time.sleep(0.005)
+        return step()
+
+    return late_step
 
 
 def told(rows: int, kind: str) -> Step:

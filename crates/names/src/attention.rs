@@ -26,6 +26,8 @@ pub fn keys_and_pairs(engine: &Engine, layer: &Attention, attended: Attended) ->
 pub(crate) struct Tiling {
     /// The tile is queries by keys.
     pub tile: [u32; 2],
+    /// The tile's work is issued so many times.
+    pub repeats: f64,
     /// The query heads that share a KV head lie in one tile.
     pub packed: bool,
     pub in_8_bits: bool,
@@ -82,7 +84,7 @@ impl Tiling {
         let elements = ((decode_keys + prompt_keys) * kv_heads + work.rows() as f64 * heads) * head;
         Some([
             2.0 * head * heads * (decode_pairs + prompt_pairs),
-            2.0 * head * tile_heads * tile_rows * swept_keys,
+            2.0 * head * tile_heads * tile_rows * swept_keys * self.repeats,
             elements * f64::from(layer.cache_bits.unwrap_or(16)) / 8.0,
         ])
     }

@@ -146,6 +146,7 @@ fn load(call: &Call) -> Option<Load> {
     let of_sums = || {
         let tiling = Tiling {
             tile: flash.tile,
+            repeats: 1.0,
             packed: flash.packed,
             in_8_bits: flash.element_bytes == 1,
             wgmma: true,
