@@ -24,6 +24,8 @@ NEEDS = {
             " execute_dummy_batch sleep rank vllm_config",
             "SchedulerOutput": "scheduled_new_reqs scheduled_cached_reqs finished_req_ids num_scheduled_tokens"
             " total_num_scheduled_tokens scheduled_spec_decode_tokens",
+            "InprocClient": "get_output abort_requests engine_core",
+            "SchedulerInterface": "has_unfinished_requests",
             "NewRequestData": "req_id num_computed_tokens",
             "CachedRequestData": "req_ids num_computed_tokens",
             "ModelRunnerOutput": "sampled_token_ids",

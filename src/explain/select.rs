@@ -42,6 +42,16 @@ pub fn pod(snapshot: &Snapshot, wanted: &str) -> Result<Snapshot, NoSuchPod> {
     let is_wanted = |pod: &Pod| pod.is_named(wanted);
     let mut kept = snapshot.clone();
     (kept.gpus).retain(|device| device.holders.iter().any(|one| is_wanted(&one.pod)));
+    for device in &mut kept.gpus {
+        // A GPU lists the slow steps of its other pods too, and of those that it had before.
+        let mut pods = device.holders.iter().map(|one| &one.pod);
+        if let Some(uid) = pods
+            .find(|pod| is_wanted(pod))
+            .and_then(|pod| pod.uid.as_ref())
+        {
+            (device.slow_steps).retain(|step| step.pod_uid.as_ref().is_none_or(|own| own == uid));
+        }
+    }
     (kept.replicas).retain(|replica| replica.pod.as_ref().is_some_and(is_wanted));
     if kept.gpus.is_empty() {
         let holders = snapshot.gpus.iter().flat_map(|device| &device.holders);

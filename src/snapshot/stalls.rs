@@ -127,6 +127,8 @@ pub struct SlowStep {
     /// It is absent where the engine has one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rank: Option<u32>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pod_uid: Option<String>,
     pub cause: SlowCause,
     /// The kernel, the rank or the functions behind the cause.
     pub detail: Option<String>,

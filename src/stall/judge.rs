@@ -107,7 +107,7 @@ impl Judge {
         let rank = (!process.rank.is_alone).then_some(log.rank);
         let cases = steps(log)
             .into_iter()
-            .filter_map(|step| Case::of(step, rank, launch.as_ref(), at));
+            .filter_map(|step| Case::of(step, from, rank, launch.as_ref(), at));
         process.cases.extend(cases);
     }
 
@@ -212,7 +212,13 @@ impl Judge {
 }
 
 impl Case {
-    fn of(step: Step, rank: Option<u32>, launch: Option<&(u64, String)>, at: f64) -> Option<Self> {
+    fn of(
+        step: Step,
+        from: &Sender,
+        rank: Option<u32>,
+        launch: Option<&(u64, String)>,
+        at: f64,
+    ) -> Option<Self> {
         let mark = step.slow?;
         let lost_us = step.duration_us.saturating_sub(mark.usual_us);
         let finding = cause::find(&mark.evidence, lost_us);
@@ -238,6 +244,7 @@ impl Case {
                 phase: step.phase,
                 rows: step.rows,
                 rank,
+                pod_uid: from.pod_uid.clone(),
                 cause: finding.cause,
                 detail,
             },

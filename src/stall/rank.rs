@@ -26,6 +26,10 @@ impl Rank {
         }
     }
 
+    pub fn pod_uid(&self) -> Option<&String> {
+        self.replica.0.as_ref()
+    }
+
     pub fn works_with(&self, other: &Self) -> bool {
         !self.is_alone && self.number != other.number && self.replica == other.replica
     }

@@ -119,6 +119,7 @@ impl Watch {
             phase: step.phase,
             rows: step.rows,
             rank: (!log.rank.is_alone).then_some(log.rank.number),
+            pod_uid: log.rank.pod_uid().cloned(),
             cause,
             detail: Some(format!("it never ended{}", detail.unwrap_or_default())),
         };

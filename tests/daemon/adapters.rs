@@ -144,6 +144,15 @@ fn dummy_steps_and_an_empty_queue_are_waiting() {
 }
 
 #[test]
+fn an_engine_in_its_callers_process_waits_after_its_last_request() {
+    let (_fixture, daemon, mut host) = serve("vllm in_process=1");
+    let waited = |scrape: &Scrape| on_gpu(scrape, "hopper_waiting_seconds_total", 0).unwrap();
+    let before = waited(&await_counts(&daemon, &mut host));
+    daemon.until(|scrape| waited(scrape) > before + 0.5);
+    host.finish();
+}
+
+#[test]
 fn ranks_count_once_and_time_the_same_steps() {
     for split in ["tensor=2", "pipeline=2"] {
         let fixture = one_gpu();

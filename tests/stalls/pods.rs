@@ -38,11 +38,13 @@ fn replaced(folder: &tempfile::TempDir) -> PathBuf {
     let mut node = Node::new(2);
     for (connection, name, log, rounds) in [(7, "old", collected(), 2), (8, "new", steady(), 4)] {
         for _ in 0..rounds {
-            let holders = vec![holder(0, "other"), holder(1, name)];
+            let mut holders = vec![holder(0, "other"), holder(1, name)];
+            holders[1].pod.uid = Some(name.into());
             node.send(Event::Pods { holders });
             node.read(WORKS);
             let from = Sender {
                 connection,
+                pod_uid: Some(name.into()),
                 ..sender(1)
             };
             node.log_from(from, log.clone());
@@ -117,6 +119,9 @@ fn a_replays_past_is_explained_saved_and_drawn_by_pod() {
         let (status, trace) = daemon.get(&format!("/trace.json?pod={pod}&anonymous=false"));
         assert!(status == 200 && trace.contains(pod), "{trace}");
     }
+    let listed = |args: &[&str]| figures(&[&[daemon.address.as_str()], args].concat())[1];
+    assert_eq!(listed(&["--gpu", "1"]), 2.0);
+    assert_eq!(listed(&["--pod", "secret-team/new"]), 0.0);
     assert_eq!(record("--gpu", "1"), [46.0, 2.0, 30.0]);
     let (status, reason) = daemon.get("/trace.json?pod=secret-team/old&last=15s");
     assert_eq!(status, 404);

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import sys
 from typing import Any
 
 from . import shapes
@@ -40,6 +41,15 @@ class Vllm(Adapter):
         # Before 0.11.1, execute_model samples too.
         if hasattr(owner, "sample_tokens"):
             self.hook(owner, "sample_tokens", after=self.returned)
+        # An engine that runs in its caller's process has no loop, and sends no empty batch after the last request.
+        client = getattr(sys.modules.get("vllm.v1.engine.core_client"), "InprocClient", None)
+        if client:
+            self.hook(client, "get_output", after=self.stepped)
+            self.hook(client, "abort_requests", after=self.stepped)
+
+    def stepped(self, _result: Any, client: Any, *_: Any, **__: Any) -> None:
+        if not client.engine_core.scheduler.has_unfinished_requests():
+            self.wait()
 
     def loaded(self, _result: None, worker: Any, *_: Any, **__: Any) -> None:
         config = worker.vllm_config

@@ -96,8 +96,17 @@ class Worker(WorkerBase):
         return LateOutput(Object(sampled_token_ids=[request.advance() for request in requests]))
 
 
+class InprocClient:
+    unfinished = True
+    engine_core = Object(scheduler=Object(has_unfinished_requests=lambda: InprocClient.unfinished))
+
+    def get_output(self): ...
+    def abort_requests(self, _ids): ...
+
+
 class Vllm:
     def __init__(self):
+        module("vllm.v1.engine.core_client", InprocClient=InprocClient)
         module("vllm.v1.worker.worker_base", WorkerBase=WorkerBase)
         if OPTIONS.get("lacks_method"):
             del Worker.sleep
@@ -107,6 +116,9 @@ class Vllm:
         self.worker.compile_or_warm_up_model()
 
     def step(self, requests):
+        if OPTIONS.get("in_process") and not requests:
+            InprocClient.unfinished = False
+            return InprocClient().get_output()
         running = [request for request in requests if request.num_computed_tokens]
         decoding = [request for request in requests if request.num_computed_tokens >= PROMPT]
         batch = Object(
