@@ -288,9 +288,12 @@ fn follow<'a>(
     if model.iter().all(|&(_, role)| role == Role::Other) {
         return;
     }
+    // A stretch that differs right beside its attention is another model's.
+    let mut cut = cut.peekable();
+    let is_alike = cut.peek().map(|linear| linear.weight()) == Some(model[0].0);
     let mut model = model
         .into_iter()
-        .filter(|&(_, role)| role != Role::LmHead)
+        .filter(|&(_, role)| is_alike && role != Role::LmHead)
         .peekable();
     for linear in cut {
         // Without shapes, the output head would pass for the next layer's qkv.

@@ -282,6 +282,22 @@ fn a_block_whose_mlp_runs_beside_its_attention_gets_no_wrong_role() {
 }
 
 #[test]
+fn two_models_that_take_turns_get_no_wrong_role() {
+    for first in MODELS {
+        for second in MODELS {
+            let mut trace = first.run(&[8]);
+            for model in [second, first, second] {
+                trace.runs.extend(model.run(&[8]).runs);
+            }
+            let found = trace.views().roles;
+            let wrong = (found.into_iter().zip(wanted(&trace)))
+                .filter(|&(found, wanted)| ![wanted, Other].contains(&found));
+            assert_eq!(wrong.collect::<Vec<_>>(), [], "{first:?} {second:?}");
+        }
+    }
+}
+
+#[test]
 fn a_window_may_start_and_end_anywhere() {
     for model in MODELS.iter().filter(|model| !model.matmul_attention) {
         let whole = model.run(&[8, 8, 8]);

@@ -142,7 +142,6 @@ fn load(call: &Call) -> Option<Load> {
     } else {
         own.next_back()
     };
-    let of_lengths = batch.and_then(|batch| of_batch(&flash, batch));
     let of_sums = || {
         let tiling = Tiling {
             tile: flash.tile,
@@ -154,8 +153,9 @@ fn load(call: &Call) -> Option<Load> {
         tiling.load(call.step, |layer| layer.window.is_some() == flash.windowed)
     };
     match (batch, flash.windowed) {
-        (Some(_), false) => of_lengths,
-        (Some(_), true) => of_sums().or(of_lengths),
+        (Some(batch), false) => of_batch(&flash, batch),
+        // A windowed kernel skips keys that the lengths do not tell.
+        (Some(_), true) => of_sums(),
         (None, _) => {
             of_sums().or_else(|| of_rows(&flash, call).filter(|_| call.step.detail.is_none()))
         }
@@ -182,7 +182,6 @@ fn of_rows(flash: &Flash, call: &Call) -> Option<Load> {
     Some(Load::of_fill(fill))
 }
 
-/// A windowed kernel skips keys that the lengths do not tell, so its keys are taken to fill their tiles.
 fn of_batch(kernel: &Flash, batch: &AttentionBatch) -> Option<Load> {
     let [tile_queries, tile_keys] = kernel.tile.map(u64::from);
     let group = u64::from(if kernel.packed { batch.group } else { 1 });
@@ -191,16 +190,15 @@ fn of_batch(kernel: &Flash, batch: &AttentionBatch) -> Option<Load> {
     let all_tiles = sequences()
         .map(|[queries, _]| query_tiles(queries))
         .fold(0, u64::saturating_add);
-    if !(1..=MAX_QUERY_TILES).contains(&all_tiles) || batch.heads == 0 || batch.group == 0 {
+    if kernel.windowed
+        || !(1..=MAX_QUERY_TILES).contains(&all_tiles)
+        || batch.heads == 0
+        || batch.group == 0
+    {
         return None;
     }
     let total = |side: usize| sequences().map(|sizes| sizes[side] as f64).sum::<f64>();
     let group = group as f64;
-    if kernel.windowed {
-        return Some(Load::of_fill(
-            total(0) * group / (all_tiles * tile_queries) as f64,
-        ));
-    }
 
     let mut pairs = 0.0;
     let mut tiles = 0.0;
