@@ -82,6 +82,21 @@ fn without_lengths_attention_has_a_fill_only_where_no_details_are_read() {
 }
 
 #[test]
+fn lengths_alone_give_attention_in_a_sliding_window_no_fill() {
+    let fill = |report: &StepReport| {
+        let attention = &of_steps(report).totals.by_role[&Role::Attention];
+        attention.views.get(View::FragmentFill)
+    };
+    let mut report = step(700);
+    assert!(fill(&report).is_some());
+    // The first two flags are those of the causal mask and of the window.
+    for kernel in &mut report.kernels {
+        kernel.name = kernel.name.replace("Sm90ELb1ELb0E", "Sm90ELb0ELb1E");
+    }
+    assert_eq!(fill(&report), None);
+}
+
+#[test]
 fn a_dense_triton_gemm_has_a_fill_where_its_grid_tells_the_tile() {
     // Only 256 by 128 cuts the first into 3 by 40 blocks. Any tile of 16 rows or more fits the second.
     for (rows, blocks, fill) in [(700, 120, Some(700.0 / 768.0)), (16, 40, None)] {

@@ -73,12 +73,3 @@ fn eager_prefills_that_no_grid_tells_apart_have_the_mean_rows_of_the_timed_ones(
 fn is_prefill(kind: &StepKind) -> bool {
     kind.rows == Some(700) && !kind.timed.is_empty()
 }
-
-#[test]
-fn attention_in_a_sliding_window_has_no_fill() {
-    let device = gpu(&data("engines/vllm26-gpt-oss-chat-48.jsonl.gz"));
-    let kernels = device.top_kernels.iter().map(|kernel| &kernel.views);
-    let windowed = kernels.filter(|kernel| kernel.name.contains("arch::Sm90, false, true, "));
-    let fills: Vec<_> = windowed.map(|kernel| kernel.fragment_fill).collect();
-    assert!(!fills.is_empty() && fills.iter().all(Option::is_none));
-}
