@@ -99,6 +99,23 @@ impl Watch {
     /// Returns the step in which a process is stuck, as far as it has come. A restart would leave no trace of it.
     pub fn unfinished(&self, connection: u64, now: f64) -> Option<(&DeviceId, SlowStep)> {
         let process = self.processes.get(&connection)?;
+        let step = self.so_far(process, now, "it never ended")?;
+        (step.lost_seconds() >= STUCK_SECONDS).then_some((&process.device, step))
+    }
+
+    /// Returns the steps that are long overdue and not yet stuck, each with its process and its last log's time.
+    pub fn overdue(&self) -> Vec<(u64, DeviceId, SlowStep, f64)> {
+        let each = self.processes.iter().filter_map(|(&connection, process)| {
+            let at = process.log.as_ref()?.at;
+            let step = self.so_far(process, at, "it had not ended")?;
+            (WORKING_SECONDS..STUCK_SECONDS)
+                .contains(&step.lost_seconds())
+                .then(|| (connection, process.device.clone(), step, at))
+        });
+        each.collect()
+    }
+
+    fn so_far(&self, process: &Process, now: f64, remark: &str) -> Option<SlowStep> {
         let log = process.log.as_ref()?;
         let overdue = log.overdue.as_ref()?;
         let step = unplaced(&overdue.step);
@@ -112,7 +129,7 @@ impl Watch {
         };
         let detail = cause::of_hang(detail, &overdue.evidence, overdue.last_launch.as_deref());
         let detail = detail.map(|detail| format!("; {detail}"));
-        let slow = SlowStep {
+        Some(SlowStep {
             at: seconds(log.end_us.saturating_sub(step.duration_us)),
             seconds: step.seconds() + (now - log.at).max(0.0),
             usual_seconds: seconds(overdue.usual_us?),
@@ -121,9 +138,8 @@ impl Watch {
             rank: (!log.rank.is_alone).then_some(log.rank.number),
             pod_uid: log.rank.pod_uid().cloned(),
             cause,
-            detail: Some(format!("it never ended{}", detail.unwrap_or_default())),
-        };
-        (slow.lost_seconds() >= STUCK_SECONDS).then_some((&process.device, slow))
+            detail: Some(format!("{remark}{}", detail.unwrap_or_default())),
+        })
     }
 
     pub fn keep_devices(&mut self, stays: impl Fn(&DeviceId) -> bool) {

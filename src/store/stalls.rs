@@ -108,6 +108,11 @@ impl StallState {
     pub fn summarize(&mut self, devices: &mut [Device]) {
         let judged = self.judge.finish();
         self.take_slow(judged);
+        for (connection, device, step, at) in self.watch.overdue() {
+            if let Some(Some(times)) = self.devices.get_mut(&device) {
+                times.take_unfinished(connection, &step, at);
+            }
+        }
         for device in devices {
             if let Some((Some(times), stalls)) =
                 self.devices.get(&device.id()).zip(device.stalls.as_mut())

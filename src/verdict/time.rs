@@ -28,7 +28,9 @@ fn parts(device: &Device, whole: &Facts) -> Option<BTreeMap<Part, f64>> {
         // Any kernel may be of a process that does not tell when it waits.
         None => waiting.min(1.0 - busy),
     });
-    let stalls = stalls(device).min(1.0 - waiting);
+    // A probe sends no report while a step is held up, so the waiting may be older than the stalls.
+    let stalls = stalls(device).min(1.0);
+    let waiting = waiting.min(1.0 - stalls);
     let rest = 1.0 - waiting - stalls;
     // The driver knows for how long kernels run, and the probe how much of a step they fill. But the kernels
     // may be another process's, so the counted steps limit that.

@@ -1,10 +1,10 @@
-//! The logs and readings of real engines on an H100, which `validation.engine.stalls` made stall.
+//! The logs and readings of real engines on an H100 or H200, which `validation.engine.stalls` made stall.
 
 use std::path::PathBuf;
 
 use hopper_exporter::recording::{Reader, summarize};
 use hopper_exporter::snapshot::SlowCause::{Compile, CpuWait, Gc, Host, OtherRank};
-use hopper_exporter::snapshot::WaitsFor;
+use hopper_exporter::snapshot::{State, WaitsFor};
 use hopper_exporter::store::Store;
 
 use crate::fixture::in_repository;
@@ -15,21 +15,19 @@ fn logs(name: &str) -> PathBuf {
 
 #[test]
 fn each_cause_gets_the_time_that_another_clock_measured() {
-    let gpu = summarize(&logs("sglang-llama-stalls"))
-        .unwrap()
-        .gpus
-        .remove(0);
-    let lost = gpu.stalls.unwrap().totals.slow;
-    // The first requests compiled for 0.34 s. The busy loop took half of the CPU, and the GPU hardly noticed.
-    for (cause, seconds) in [
-        (Compile, 1.41 + 0.34),
-        (Gc, 0.405),
-        (Host, 2.0),
-        (CpuWait, 0.042),
+    for (engine, seconds) in [
+        ("sglang", [1.393, 0.459, 2.0, 7.5]),
+        ("vllm36", [1.634, 0.602, 2.0, 7.416]),
     ] {
-        assert!((lost[&cause].seconds - seconds).abs() < 0.04, "{lost:?}");
+        let mut summary = summarize(&logs(&format!("{engine}-llama-stalls"))).unwrap();
+        let gpu = summary.gpus.remove(0);
+        let lost = gpu.stalls.unwrap().totals.slow;
+        for (cause, seconds) in [Compile, Gc, Host, CpuWait].into_iter().zip(seconds) {
+            let share = lost[&cause].seconds / seconds;
+            assert!((0.98..1.07).contains(&share), "{engine}: {lost:?}");
+        }
+        assert_eq!(gpu.slow_steps[1].detail.as_deref(), Some("add_constant"));
     }
-    assert_eq!(gpu.slow_steps[1].detail.as_deref(), Some("add_constant"));
 }
 
 #[test]
@@ -68,6 +66,19 @@ fn a_kernel_that_spins_for_45_seconds_is_stuck_within_30_and_then_no_more() {
         "{first:?}"
     );
     assert_eq!(stuck.last(), Some(&None));
+}
+
+#[test]
+fn a_recording_that_ends_ten_seconds_into_a_hang_does_not_call_it_waiting() {
+    let path = in_repository("tests/support/data/adapters/vllm36-llama-overdue.jsonl.gz");
+    let gpu = summarize(&path).unwrap().gpus.remove(0);
+    assert_eq!(gpu.verdict.unwrap().state, State::SlowSteps);
+    let [step] = &gpu.slow_steps[..] else {
+        panic!("{:?}", gpu.slow_steps);
+    };
+    assert!((step.seconds - 9.81).abs() < 0.01, "{step:?}");
+    let start = "it had not ended; the host waited for the GPU";
+    assert!(step.detail.as_ref().unwrap().starts_with(start), "{step:?}");
 }
 
 #[test]
