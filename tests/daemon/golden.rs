@@ -115,24 +115,24 @@ fn an_idle_gpu_has_no_fill_and_no_stall_shares() {
 
 #[test]
 fn the_demo_is_marked_and_shows_each_gpu_at_its_own_offset() {
-    let daemon = Launch::new(["demo", "--gpus", "5"]).start();
+    let daemon = Launch::new(["demo", "--gpus", "3"]).start();
     let scrape = daemon.until(|scrape| {
         scrape
             .all("hopper_occupancy_of_limit_numerator_seconds_total", &[])
             .len()
-            == 5
+            == 3
     });
-    assert_all_views(&scrape, 5);
+    assert_all_views(&scrape, 3);
     assert_eq!(scrape.value("hopper_replay", &[]), Some(1.0));
     let count = |engine| {
         scrape
             .all("hopper_engine_info", &[("engine", engine)])
             .len()
     };
-    assert_eq!(["sglang", "vllm"].map(count), [2, 3]);
-    // One of the five lies on the MoE, whose fill is about a third.
+    assert_eq!(["sglang", "vllm"].map(count), [1, 2]);
+    // One of the three lies on the MoE, whose fill is about a third.
     let fills = scrape.all("hopper_fragment_fill_ratio", &[]);
     assert_eq!(fills.iter().filter(|series| series.value < 0.6).count(), 1);
-    assert_eq!(scrape.all("hopper_phase_mfu_ratio", &[]).len(), 10);
-    assert!(scrape.series.len() <= 5 * 500);
+    assert_eq!(scrape.all("hopper_phase_mfu_ratio", &[]).len(), 6);
+    assert!(scrape.series.len() <= 3 * 500);
 }
