@@ -15,16 +15,38 @@ fn logs(name: &str) -> PathBuf {
 
 #[test]
 fn each_cause_gets_the_time_that_another_clock_measured() {
+    let gpu = summarize(&logs("sglang-llama-stalls"))
+        .unwrap()
+        .gpus
+        .remove(0);
+    let lost = gpu.stalls.unwrap().totals.slow;
+    // The first requests compiled for 0.34 s. The busy loop took half of the CPU, and the GPU hardly noticed.
+    for (cause, seconds) in [
+        (Compile, 1.41 + 0.34),
+        (Gc, 0.405),
+        (Host, 2.0),
+        (CpuWait, 0.042),
+    ] {
+        assert!((lost[&cause].seconds - seconds).abs() < 0.04, "{lost:?}");
+    }
+    assert_eq!(gpu.slow_steps[1].detail.as_deref(), Some("add_constant"));
+}
+
+#[test]
+fn under_both_engines_each_cause_is_named_and_four_busy_loops_too() {
     for (engine, seconds) in [
         ("sglang", [1.393, 0.459, 2.0, 7.5]),
         ("vllm36", [1.634, 0.602, 2.0, 7.416]),
     ] {
-        let mut summary = summarize(&logs(&format!("{engine}-llama-stalls"))).unwrap();
+        let mut summary = summarize(&logs(&format!("{engine}-h200-llama-stalls"))).unwrap();
         let gpu = summary.gpus.remove(0);
         let lost = gpu.stalls.unwrap().totals.slow;
         for (cause, seconds) in [Compile, Gc, Host, CpuWait].into_iter().zip(seconds) {
             let share = lost[&cause].seconds / seconds;
             assert!((0.98..1.07).contains(&share), "{engine}: {lost:?}");
+            // The loops' cost is the difference of two runs, and so less exact.
+            let error = (lost[&cause].seconds - seconds).abs();
+            assert!(cause == CpuWait || error < 0.04, "{engine}: {lost:?}");
         }
         assert_eq!(gpu.slow_steps[1].detail.as_deref(), Some("add_constant"));
     }
