@@ -14,6 +14,8 @@ use crate::snapshot::{SlowCause, SlowStep, Stuck, WaitsFor};
 pub const STUCK_SECONDS: f64 = 15.0;
 const MAX_PATIENCE_SECONDS: f64 = 120.0;
 const PATIENCE_PER_USUAL: f64 = 3.0;
+/// A step that is this late when a recording ends counts as slow.
+const OVERDUE_SECONDS: f64 = 1.0;
 /// A first step gets this long to compile.
 const MAX_START_SECONDS: f64 = 900.0;
 /// A log has a step that ended this recently, unless the engine waits for requests.
@@ -108,7 +110,7 @@ impl Watch {
         let each = self.processes.iter().filter_map(|(&connection, process)| {
             let at = process.log.as_ref()?.at;
             let step = self.so_far(process, at, "it had not ended")?;
-            (WORKING_SECONDS..STUCK_SECONDS)
+            (OVERDUE_SECONDS..STUCK_SECONDS)
                 .contains(&step.lost_seconds())
                 .then(|| (connection, process.device.clone(), step, at))
         });

@@ -142,24 +142,19 @@ fn load(call: &Call) -> Option<Load> {
     } else {
         own.next_back()
     };
-    let of_sums = || {
-        let tiling = Tiling {
-            tile: flash.tile,
-            repeats: 1.0,
-            packed: flash.packed,
-            in_8_bits: flash.element_bytes == 1,
-            wgmma: true,
-        };
-        tiling.load(call.step, |layer| layer.window.is_some() == flash.windowed)
-    };
-    match (batch, flash.windowed) {
-        (Some(batch), false) => of_batch(&flash, batch),
-        // A windowed kernel skips keys that the lengths do not tell.
-        (Some(_), true) => of_sums(),
-        (None, _) => {
-            of_sums().or_else(|| of_rows(&flash, call).filter(|_| call.step.detail.is_none()))
-        }
+    // A windowed kernel skips keys that the lengths do not tell.
+    if let Some(batch) = batch.filter(|_| !flash.windowed) {
+        return of_batch(&flash, batch);
     }
+    let tiling = Tiling {
+        tile: flash.tile,
+        repeats: 1.0,
+        packed: flash.packed,
+        in_8_bits: flash.element_bytes == 1,
+        wgmma: true,
+    };
+    let of_sums = tiling.load(call.step, |layer| layer.window.is_some() == flash.windowed);
+    of_sums.or_else(|| of_rows(&flash, call).filter(|_| call.step.detail.is_none()))
 }
 
 fn of_rows(flash: &Flash, call: &Call) -> Option<Load> {
@@ -168,7 +163,7 @@ fn of_rows(flash: &Flash, call: &Call) -> Option<Load> {
         // Each request has one query, and its keys are taken to fill their tiles.
         (true, _) => used(if flash.packed { group } else { 1 }, flash.tile[0], 1),
         // One prompt is the whole batch. Any cached part of it is left out.
-        (false, Some(1)) => {
+        (false, Some(1)) if !flash.windowed => {
             let batch = AttentionBatch {
                 tile: flash.tile,
                 heads: 1,
@@ -190,11 +185,7 @@ fn of_batch(kernel: &Flash, batch: &AttentionBatch) -> Option<Load> {
     let all_tiles = sequences()
         .map(|[queries, _]| query_tiles(queries))
         .fold(0, u64::saturating_add);
-    if kernel.windowed
-        || !(1..=MAX_QUERY_TILES).contains(&all_tiles)
-        || batch.heads == 0
-        || batch.group == 0
-    {
+    if !(1..=MAX_QUERY_TILES).contains(&all_tiles) || batch.heads == 0 || batch.group == 0 {
         return None;
     }
     let total = |side: usize| sequences().map(|sizes| sizes[side] as f64).sum::<f64>();

@@ -51,7 +51,8 @@ fn load(call: &Call) -> Option<Load> {
     let tile_rows = group.checked_next_power_of_two()?.max(16);
     let (tile_keys, repeats) = match segments {
         1 => (32, 1.0),
-        _ => (tile_rows == 16 && has_16_keys(call.kernel, head)?).then_some((16, SPLIT_REPEATS))?,
+        _ if tile_rows == 16 && has_16_keys(call.kernel, head)? => (16, SPLIT_REPEATS),
+        _ => return None,
     };
     let tokens = tile_rows.checked_div(group)?;
     let blocks_for = |rows: u64, requests: u64| (rows / u64::from(tokens)).saturating_add(requests);
