@@ -29,7 +29,7 @@ fn parts(device: &Device, whole: &Facts) -> Option<BTreeMap<Part, f64>> {
         None => waiting.min(1.0 - busy),
     });
     // A probe sends no report while a step is held up, so the waiting may be older than the stalls.
-    let stalls = stalls(device).min(1.0);
+    let stalls = stalls(device);
     let waiting = waiting.min(1.0 - stalls);
     let rest = 1.0 - waiting - stalls;
     // The driver knows for how long kernels run, and the probe how much of a step they fill. But the kernels
